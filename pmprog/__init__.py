@@ -1,0 +1,40 @@
+"""Bayesian disease-progression modelling from a table of clinic visits."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a command loads only the libraries it needs.
+_HOMES = {
+    "BayesianLogisticRegression": "classifier.bayesian",
+    "ConvergenceWarning": "errors",
+    "Event": "data.events",
+    "Feature": "data.features",
+    "Fit": "results.fit",
+    "InputError": "errors",
+    "LinearModel": "api",
+    "LogisticInitializationMixin": "model.initialization",
+    "LogisticModel": "api",
+    "LogisticRegression": "classifier.primitive",
+    "Prior": "model.priors",
+    "SharedSpeedLogisticModel": "api",
+    "Subjects": "results.subjects",
+    "compare": "studies.compare",
+    "example_cohort": "data.example",
+    "from_leaspy": "results.leaspy",
+    "load": "loading",
+    "plan_trial": "studies.trial",
+    "read_visits": "data.visits",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pmprog' has no attribute {name!r}")
+    return getattr(import_module(f"pmprog.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

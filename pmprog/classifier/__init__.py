@@ -1,0 +1,1 @@
+"""The logistic classifier: a gradient-descent primitive and a Bayesian model."""

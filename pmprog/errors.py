@@ -1,0 +1,9 @@
+"""The error that bad input raises and the warning that an unconverged fit gives."""
+
+
+class InputError(ValueError):
+    """The data, a setting or a file cannot be used. The message says where and what to try."""
+
+
+class ConvergenceWarning(UserWarning):
+    """Sampling ended without meeting the convergence criteria."""

@@ -1,0 +1,1 @@
+"""Working coordinates, the compiled log density, warm-up and diagnostics."""

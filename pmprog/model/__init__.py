@@ -1,0 +1,1 @@
+"""Curves, families, priors, initial values and the PyMC graph."""

@@ -1,0 +1,1 @@
+"""The fit, subjects, forecasts and files."""
