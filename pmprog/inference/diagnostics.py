@@ -1,0 +1,137 @@
+"""The convergence verdict, shared by the progression model and the classifier."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_SUBJECT_RHAT = 1.05
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    """Whether the chains can be trusted. Printing it gives the verdict and what to try.
+
+    Attributes:
+        max_rhat: The highest R-hat of any population variable.
+        min_ess_bulk: The lowest bulk effective sample size of any population variable.
+        divergences: Divergent transitions after warm-up.
+        max_subject_rhat: The highest R-hat of any subject's variable; None without subjects.
+        worst: The population variable that is furthest from its criterion.
+    """
+
+    max_rhat: float
+    min_ess_bulk: float
+    divergences: int
+    max_subject_rhat: float | None = None
+    worst: str = ""
+
+    @property
+    def problems(self) -> list[str]:
+        """One sentence for each criterion that is not met."""
+        found = []
+        if self.divergences:
+            found.append(
+                f"{self.divergences} divergent transitions: the sampler met a region that it "
+                "could not explore. Try a simpler model or tighter priors."
+            )
+        if not self.max_rhat <= MAX_RHAT:
+            found.append(
+                f"R-hat reaches {self.max_rhat:.3f} (limit {MAX_RHAT}), worst for {self.worst}: "
+                "the chains disagree. Try more draws; if it stays high, the data support several "
+                "answers, and a simpler model is needed."
+            )
+        if not self.min_ess_bulk >= MIN_ESS:
+            found.append(
+                f"Bulk ESS falls to {self.min_ess_bulk:.0f} (at least {MIN_ESS} needed), worst "
+                f"for {self.worst}. Try more draws."
+            )
+        if self.max_subject_rhat is not None and not self.max_subject_rhat <= MAX_SUBJECT_RHAT:
+            found.append(
+                f"A subject's R-hat reaches {self.max_subject_rhat:.3f} (limit "
+                f"{MAX_SUBJECT_RHAT}). Try more draws, and look for errors in the data."
+            )
+        return found
+
+    @property
+    def converged(self) -> bool:
+        """No divergence, and every R-hat and effective sample size within its limit."""
+        return not self.problems
+
+    def __repr__(self) -> str:
+        if not self.converged:
+            return "\n- ".join(["NOT CONVERGED: do not rely on these results.", *self.problems])
+        return (
+            f"Converged: no divergences, R-hat at most {self.max_rhat:.3f}, "
+            f"bulk ESS at least {self.min_ess_bulk:.0f}."
+        )
+
+
+def varying(draws: np.ndarray) -> np.ndarray:
+    """(chain, draw, column), less the columns that do not apply (NaN) or are fixed by design."""
+    flat = draws.reshape(*draws.shape[:2], -1)
+    return flat[..., ~(np.isnan(flat).all((0, 1)) | (flat == flat[0, 0]).all((0, 1)))]
+
+
+def rank_rhat(draws: np.ndarray) -> np.ndarray:
+    """ArviZ's R-hat (Vehtari et al. 2021) for each column of (chain, draw, column) at once.
+
+    ArviZ loops over columns in Python, which for a cohort's subjects takes longer than sampling.
+    """
+    from scipy.special import ndtri
+
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]])
+    rows = np.ascontiguousarray(split.reshape(-1, draws.shape[2]).T)
+    size = rows.shape[1]
+    scores = ndtri((np.arange(1, size + 1) - 0.375) / (size + 0.25))
+
+    def rhat(order: np.ndarray) -> np.ndarray:
+        normal = np.empty_like(rows)
+        np.put_along_axis(normal, order, scores, 1)
+        between = normal.reshape(len(rows), -1, half).mean(2)
+        within = (scores @ scores / size - (between**2).mean(1)) * half / (half - 1)
+        return np.sqrt((half - 1) / half + between.var(1, ddof=1) / within)
+
+    order = rows.argsort(1)
+    median = np.take_along_axis(rows, order[:, size // 2 - 1 : size // 2 + 1], 1).mean(1)
+    return np.maximum(rhat(order), rhat(np.abs(rows - median[:, None]).argsort(1)))
+
+
+def _chunks(variables: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    for draws in variables:
+        for start in range(0, draws.shape[2], 32):
+            chunk = draws[:, :, start : start + 32]
+            yield chunk.reshape(*chunk.shape[:2], -1)
+
+
+def diagnose(
+    population: Mapping[str, np.ndarray],
+    diverging: np.ndarray,
+    subjects: Sequence[np.ndarray] = (),
+) -> Diagnostics:
+    """Judge draws whose first two axes are chain and draw; for `subjects` the third is subject."""
+    from arviz_stats.base import array_stats
+
+    names, rhats, sizes = [], [], []
+    for name, draws in population.items():
+        if (columns := varying(draws)).size:
+            names.append(name)
+            rhats.append(np.max(array_stats.rhat(columns, chain_axis=0, draw_axis=1)))
+            sizes.append(np.min(array_stats.ess(columns, chain_axis=0, draw_axis=1)))
+    if not names:  # no chain ever moved
+        return Diagnostics(np.inf, 0.0, int(diverging.sum()), worst="every variable")
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        by_chunk = [rhat.max() for rhat in pool.map(rank_rhat, _chunks(subjects))]
+    shortfall = np.maximum((np.array(rhats) - 1) / (MAX_RHAT - 1), MIN_ESS / np.array(sizes))
+    return Diagnostics(
+        max_rhat=float(np.max(rhats)),
+        min_ess_bulk=float(np.min(sizes)),
+        divergences=int(diverging.sum()),
+        max_subject_rhat=float(np.max(by_chunk)) if by_chunk else None,
+        worst=names[int(np.argmax(shortfall))],
+    )

@@ -1,0 +1,77 @@
+"""Keep sampling, within a bound, until the chains have converged."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pmprog.errors import ConvergenceWarning
+from pmprog.inference.diagnostics import Diagnostics
+from pmprog.inference.nuts import Effort, thin_stats
+
+ROUNDS = 8
+_UNSETTLED_RHAT = 1.1
+_MOST_WORK = 32  # iterations in the kept chains, as a multiple of the first round's
+
+
+class Draws(NamedTuple):
+    """Arrays by name, each with chain and draw as its first two axes."""
+
+    posterior: dict[str, np.ndarray]
+    stats: dict[str, np.ndarray]
+
+
+def _join(old: Draws, new: Draws, thin: int) -> Draws:
+    """`old`, thinned, followed by `new`. It empties both as it goes, to save memory."""
+    stats = thin_stats(old.stats, thin)
+    posterior = {
+        name: np.concatenate(
+            [old.posterior.pop(name)[:, thin - 1 :: thin], new.posterior.pop(name)], 1
+        )
+        for name in list(new.posterior)
+    }
+    return Draws(posterior, {k: np.concatenate([stats[k], x], 1) for k, x in new.stats.items()})
+
+
+def sample_until_converged(
+    draw: Callable[[Effort], Draws],
+    judge: Callable[[Draws], Diagnostics],
+    effort: Effort,
+    *,
+    rounds: int = ROUNDS,
+    growth: int = 4,
+) -> tuple[Draws, Diagnostics]:
+    """Call `draw`, which carries on from where it last stopped, until `judge` is satisfied.
+
+    After a divergence the draws so far count as warm-up, and the steps get smaller. Otherwise
+    the chains double in length. Past `growth` times the first round's draws they are thinned.
+    If the bound is reached, the last draws are returned with a `ConvergenceWarning`.
+    """
+    first = effort.draws
+    draws = draw(effort)
+    diagnostics = judge(draws)
+    for _ in range(rounds - 1):
+        length = draws.stats["diverging"].shape[1]
+        if diagnostics.converged:
+            break
+        if diagnostics.divergences or not diagnostics.max_rhat < _UNSETTLED_RHAT:
+            slack = (1 - effort.target_accept) / (3 if diagnostics.divergences else 1)
+            thin = effort.thin * (1 if diagnostics.divergences else 2)
+            if length * thin > _MOST_WORK * first:
+                break
+            tune = min(effort.tune + 100, max(effort.tune, 500))
+            effort = replace(effort, tune=tune, thin=thin, target_accept=min(1 - slack, 0.999))
+            draws.posterior.clear()
+            draws = draw(effort)
+        elif 2 * length * effort.thin > _MOST_WORK * first:
+            break
+        else:
+            thin = 1 if 2 * length <= growth * first or length % 2 else 2
+            effort = replace(effort, draws=length // thin, thin=effort.thin * thin)
+            draws = _join(draws, draw(effort), thin)
+        diagnostics = judge(draws)
+    if not diagnostics.converged:
+        warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=4)
+    return draws, diagnostics

@@ -1,0 +1,21 @@
+"""Open any file that pmprog saved."""
+
+from typing import Any
+
+from pmprog.errors import InputError
+from pmprog.results.files import PathLike, read_tree
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved fit, a published model or a saved classifier. No code in the file is run."""
+    groups, kind, settings = read_tree(path)
+    try:
+        if kind == "classifier":
+            from pmprog.classifier.storage import restore as restore_classifier
+
+            return restore_classifier(groups, settings)
+        from pmprog.results.storage import restore
+
+        return restore(groups, settings)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is a damaged pmprog file: {error!r}.") from error

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numba import types
+from scipy import special as scipy
+
+from pmprog.inference.nuts import Density, Effort, density_signature, run_chains
+from pmprog.native import special
+from pmprog.native.bundle import Bundle, BundleType, floats, lanes
+from pmprog.native.compiling import routine
+from pmprog.native.lanes import WIDTH
+
+TABLE = BundleType(x=lanes(), out=lanes(2))
+NORMAL = BundleType(sd=floats())
+
+
+@routine(types.float64(TABLE))
+def tabulate(d):
+    for i in range(len(d.x)):
+        d.out[0, i] = special.exp(d.x[i])
+        positive = special.exp(0.05 * d.x[i])
+        d.out[1, i] = special.log(d.out[0, i])
+        stirling, product, digamma = special.log_gamma_parts(positive)
+        d.out[2, i] = stirling - special.log(product)
+        d.out[3, i] = digamma
+    return 0.0
+
+
+@routine(density_signature(NORMAL))
+def normal(n, x, gradient, value, d):
+    value[0] = 0.0
+    for i in range(len(d.sd)):
+        gradient[i] = -x[i] / d.sd[i] ** 2
+        value[0] += 0.5 * x[i] * gradient[i]
+    return 0
+
+
+def test_lane_functions_match_scipy():
+    x = np.linspace(-290, 290, 500 * WIDTH).reshape(-1, WIDTH)
+    out = np.zeros((4, *x.shape))
+    Bundle(TABLE, x=x, out=out).run(tabulate)
+    positive = np.exp(0.05 * x)
+    np.testing.assert_allclose(out[0], np.exp(x), rtol=1e-13)
+    np.testing.assert_allclose(out[1], x, atol=2e-13, rtol=1e-15)
+    log_gamma = out[2] + 0.5 * np.log(2 * np.pi)
+    np.testing.assert_allclose(log_gamma, scipy.gammaln(positive), atol=1e-9, rtol=1e-12)
+    np.testing.assert_allclose(out[3], scipy.digamma(positive), atol=2e-9, rtol=1e-12)
+
+
+def test_a_field_of_the_wrong_shape_is_refused():
+    with pytest.raises(ValueError, match="shape"):
+        Bundle(TABLE, x=np.zeros((3, WIDTH + 1)))
+
+
+def test_nuts_samples_a_normal_and_does_not_depend_on_cores():
+    sd = np.array([0.1, 1.0, 30.0])
+    densities = [Density(normal, Bundle(NORMAL, sd=sd))] * 4
+    one, two = (
+        run_chains(
+            densities, np.ones((4, 3)), Effort(200, 1000, thin=2), np.random.default_rng(0), cores=n
+        )
+        for n in (1, 2)
+    )
+    np.testing.assert_array_equal(one.positions, two.positions)
+    np.testing.assert_allclose(one.positions.std((0, 1)), sd, rtol=0.05)
+    assert one.stats["diverging"].shape == (4, 1000)
