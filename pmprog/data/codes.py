@@ -1,0 +1,67 @@
+"""The user's codes for a missing value, such as -4 or `ND`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+
+import pandas as pd
+
+from pmprog.data.cells import as_text, to_floats
+from pmprog.errors import InputError
+
+type Code = float | str
+type Missing = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
+
+
+def code_list(codes: object) -> list[Code]:
+    """One code or several as a list of plain numbers and text."""
+    if codes is None:
+        return []
+    plain: list[Code] = []
+    for code in codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]:
+        if isinstance(code, str):
+            plain.append(code.strip())
+        elif not isinstance(code, Real):
+            raise InputError(f"missing= takes numbers and text, such as [-4, 'ND'], not {code!r}.")
+        elif math.isinf(code):
+            plain.append(str(code))
+        elif not math.isnan(code):
+            plain.append(int(float(code)) if code % 1 == 0 else float(code))
+    return plain
+
+
+def plain_codes(missing: Missing) -> list[Code] | dict[str, list[Code]]:
+    """`missing=` in a form that JSON can hold."""
+    if isinstance(missing, Mapping):
+        return {name: code_list(codes) for name, codes in missing.items()}
+    return code_list(missing)
+
+
+def code_numbers(codes: list[Code]) -> list[float]:
+    """The codes that are numbers, also those typed as text on a command line."""
+    numbers = []
+    for code in codes:
+        try:
+            numbers.append(float(code))
+        except ValueError:
+            continue
+    return [number for number in numbers if not math.isnan(number)]
+
+
+def blank_codes(column: pd.Series, codes: list[Code]) -> tuple[pd.Series, int]:
+    """The column with the codes blanked, and how many cells held one."""
+    if not codes or column.dtype.kind in "bMm":
+        return column, 0
+    numbers = code_numbers(codes)
+    if column.dtype.kind in "iuf":
+        kind = column.dtype.type if column.dtype.kind == "f" else float  # -9.9 in single precision
+        coded = column.isin([kind(number) for number in numbers]).to_numpy(dtype=bool)
+    else:
+        text = as_text(column)
+        coded = text.isin(map(str, codes)).to_numpy() | pd.Index(to_floats(text)).isin(numbers)
+    if not coded.any():
+        return column, 0
+    column = column.mask(coded)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.cat.remove_unused_categories()
+    return column, int(coded.sum())

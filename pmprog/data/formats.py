@@ -1,0 +1,132 @@
+"""Opening a file of any supported format as a table with named columns."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.cells import as_text
+from pmprog.data.delimited import HEADER_SEARCH_ROWS, read_delimited
+from pmprog.data.names import count_names
+from pmprog.data.places import RECORD, SHEET_ROW, name_rows
+from pmprog.errors import InputError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+TYPED = (".parquet", ".pq", ".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")
+OPTIONAL_READERS = {
+    ".xlsx": "openpyxl",
+    ".xlsm": "openpyxl",
+    ".xls": "xlrd",
+    ".sav": "pyreadstat",
+    ".zsav": "pyreadstat",
+}
+SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
+
+
+def open_table(
+    path: Path, names: Sequence[str], encoding: str | None, sheet: str | int | None
+) -> tuple[pd.DataFrame, str | None]:
+    """The table in a file, indexed by line or record, and its separator if it is text."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
+    suffix = path.suffix.lower()
+    try:
+        if suffix in TYPED:
+            return read_typed(path, encoding), None
+        if suffix in WORKBOOKS:
+            return name_columns(read_workbook(path, names, sheet), names), None
+        grid, sep = read_delimited(path, names, encoding)
+        return name_columns(grid, names), sep
+    except (InputError, MemoryError):
+        raise
+    except ImportError as error:
+        package = OPTIONAL_READERS.get(suffix, "pyarrow")
+        raise InputError(
+            f"Reading {suffix} files needs {package}: pip install {package}"
+        ) from error
+    except Exception as error:  # each reader has its own classes for a damaged file
+        hint = " Check encoding=." if isinstance(error, UnicodeError | LookupError) else ""
+        if "EOF inside string" in str(error) or "field limit" in str(error):
+            hint = ' A quote (") is opened and never closed.'
+        raise InputError(f"{path.name} cannot be read: {error}.{hint}") from error
+
+
+def read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
+    """A Parquet, Stata, SPSS or SAS file. Labelled values are read as their codes."""
+    match path.suffix.lower():
+        case ".dta":
+            table = pd.read_stata(path, convert_categoricals=False)
+        case ".sav" | ".zsav":
+            table = pd.read_spss(path, convert_categoricals=False)
+        case ".sas7bdat":
+            table = pd.read_sas(path, format="sas7bdat", encoding=encoding or "infer")
+        case ".xpt":
+            table = pd.read_sas(path, format="xport", encoding=encoding or "cp1252")
+            table = table.replace(XPORT_ZERO, 0.0)
+        case _:
+            table = pd.read_parquet(path)
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    table.attrs = {}
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name=RECORD))
+
+
+def read_workbook(path: Path, names: Sequence[str], sheet: str | int | None) -> pd.DataFrame:
+    """The cells from the header down, on the chosen sheet or the only one that has `names`."""
+    with pd.ExcelFile(path) as book:
+        if isinstance(sheet, str) and sheet not in book.sheet_names:
+            raise InputError(f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}.")
+        sheets = book.parse(
+            None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
+        )
+    grids = {title: from_header(cells, names) for title, cells in sheets.items() if cells.size}
+    if not grids:
+        raise InputError(f"{path.name} is empty.")
+    found = {title: count_names(grid.iloc[0], names) for title, grid in grids.items()}
+    best = [title for title in grids if found[title] == max(found.values())]
+    if len(best) > 1 and (found[best[0]] or not names):
+        raise InputError(f"{path.name} has a table on each of the sheets {best}. Pass sheet=.")
+    return grids[best[0]]
+
+
+def from_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """A sheet as text, from the first row with the most of `names`, or else the widest."""
+    grid = cells.apply(as_text).fillna("")
+    grid.index = pd.RangeIndex(1, len(grid) + 1, name=SHEET_ROW)
+    top = grid.head(HEADER_SEARCH_ROWS).to_numpy()
+    found = [count_names(row, names) for row in top]
+    grid = grid.iloc[np.argmax(found if any(found) else (top != "").sum(axis=1)) :]
+    return grid[(grid != "").any(axis=1)]
+
+
+def name_columns(grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Make the first row the header. Unnamed columns on the left are an index, and are dropped."""
+    header, body = grid.iloc[0].to_numpy(), grid.iloc[1:]
+    named = header != ""
+    if count_names(header, names) or not names:
+        for position in np.flatnonzero(~named & (named.cumsum() > 0)):
+            filled = np.flatnonzero(body.iloc[:, position] != "")
+            if len(filled):
+                raise InputError(
+                    f"Column {position + 1} has no name in the header, but holds "
+                    f"{body.iloc[filled[0], position]!r} on {name_rows(body.index, filled[0])}. "
+                    "Name or delete the column, or put quotes around values that hold the separator."
+                )
+        check_last_row(body)
+    return body.loc[:, named].set_axis(header[named], axis=1)
+
+
+def check_last_row(body: pd.DataFrame) -> None:
+    """Refuse a row of totals, which would pass for one more subject."""
+    if len(body) < 2:
+        return
+    position = int(np.argmax(body.iloc[-1] != ""))
+    column = body.iloc[:, position]
+    if SUMMARY_ROW.fullmatch(column.iloc[-1]) and (column == column.iloc[-1]).sum() == 1:
+        raise InputError(
+            f"The table ends with a summary, {column.iloc[-1]!r} on "
+            f"{name_rows(body.index, len(body) - 1)}. Delete that row."
+        )

@@ -1,0 +1,107 @@
+"""Other times of known subjects, on the axis of their visits: forecast and event times."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.anchors import DATE_AT_ZERO, Anchor, asks_for_anchor, stored_anchor
+from pmprog.data.dates import is_dated, parse_times
+from pmprog.data.names import find_column, fold, has_column
+from pmprog.data.places import name_rows, row_labels
+from pmprog.data.tables import Source, filled_rows, load, type_columns
+from pmprog.errors import InputError
+
+
+def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
+    """`ID` and `TIME` of the times to forecast at, in the order given and with repeats kept.
+
+    Numbers under `TIME` are on the model's axis. Dates, and numbers under the original name of
+    the time column, are anchored as that subject's `visits` were.
+    """
+    given = options.get("id", "ID"), options.get("time", "TIME")
+    raw, sep = load(source, [*given, "ID", "TIME"], options.get("encoding"), None)
+    id_name, name = (
+        find_column(raw, original if has_column(raw, original) else standard)
+        for original, standard in zip(given, ("ID", "TIME"), strict=True)
+    )
+    columns, _ = type_columns(raw, sep, [id_name], (), options.get("decimal"))
+    kept = filled_rows(columns)
+    ids, labels = columns[id_name][kept], row_labels(raw)[kept]
+    times = parse_times(columns[name][kept], name, labels, options.get("date_format"))
+    for column, empty in ((id_name, ids.isna()), (name, pd.isna(times))):
+        if empty.any():
+            raise InputError(
+                f"Column {column!r} is empty on {name_rows(labels, np.flatnonzero(empty))}. "
+                "Each row needs a subject and a time."
+            )
+    if is_dated(times) or (asks_for_anchor(options) and fold(name) != "time"):
+        times = place(times, subject_anchors(visits, ids), name)
+    elif fold(given[1]) == "time" and options.get("baseline_age") is not None:
+        check_not_elapsed(times, subject_anchors(visits, ids), name)
+    return pd.DataFrame({"ID": ids.array, "TIME": times})
+
+
+def time_column(visits: pd.DataFrame, name: str) -> np.ndarray:
+    """Another column of times on the axis of `TIME`, with NaN where it is empty.
+
+    The column is written as the visit times were: dates, or numbers in the same unit from the
+    same start. Beside visit dates, numbers are taken to be on the axis of `TIME` already.
+    """
+    name = find_column(visits, name)
+    options = visits.attrs.get("pmprog", {}).get("options", {})
+    times = parse_times(visits[name], name, row_labels(visits), options.get("date_format"))
+    anchor = stored_anchor(visits)
+    if name == "TIME" or pd.isna(times).all():
+        return np.full(len(times), np.nan) if is_dated(times) else times.copy()
+    if anchor is None and not (is_dated(times) or asks_for_anchor(options)):
+        return times.copy()
+    if anchor and anchor.name == DATE_AT_ZERO and not is_dated(times):
+        if not (times >= visits["TIME"].to_numpy()).any():
+            raise InputError(
+                f"The visits are dated, and the numbers in {name!r} all lie before them on the "
+                "axis of TIME. Give that column as dates too."
+            )
+        return times.copy()
+    return place(times, anchor, name)
+
+
+def subject_anchors(visits: pd.DataFrame, ids: pd.Series) -> Anchor | None:
+    """The anchor of the subject on each row of `ids`."""
+    anchor = stored_anchor(visits)
+    if anchor is None:
+        return None
+    first = ~visits["ID"].duplicated().to_numpy()
+    positions = pd.Index(visits["ID"][first]).get_indexer(ids)
+    if (positions < 0).any():
+        raise InputError(
+            f"Subject {ids.iloc[np.argmax(positions < 0)]!r} has no visits, so their times cannot "
+            "be anchored. Check the ID."
+        )
+    return Anchor(anchor.name, anchor.values[first][positions])
+
+
+def place(times: np.ndarray, anchor: Anchor | None, name: str) -> np.ndarray:
+    """Anchor times, which must be of the kind that the visit times were."""
+    if anchor is None:
+        raise InputError(
+            f"Column {name!r} cannot be put on the axis of TIME, because the visits have no anchor. "
+            "Give numbers on that axis, or read dated visits and keep the column that read_visits "
+            f"adds ({DATE_AT_ZERO}, or TIME_AT_0 for elapsed times)."
+        )
+    if is_dated(times) != (anchor.name == DATE_AT_ZERO):
+        mine, theirs = ("dates", "numbers") if is_dated(times) else ("numbers", "dates")
+        raise InputError(
+            f"Column {name!r} holds {mine}, but the visit times were {theirs}. Write both one way."
+        )
+    return anchor.place(times)
+
+
+def check_not_elapsed(times: np.ndarray, anchor: Anchor | None, name: str) -> None:
+    """Refuse elapsed times where `TIME` meant those in the file and means age in the model."""
+    if anchor and anchor.name != DATE_AT_ZERO and (times < anchor.values / 2).all():
+        raise InputError(
+            f"Column {name!r} is read as age here, and {times.max():g} looks like time since entry. "
+            "Add each subject's age at entry."
+        )
