@@ -161,13 +161,9 @@ def check_ages(ages: np.ndarray, times: np.ndarray, options: Mapping[str, Any]) 
         )
 
 
-def time_meaning(anchor: Anchor | None, name: str, options: Mapping[str, Any]) -> str:
-    """What `TIME` measures, for an axis label."""
-    if anchor is None:
-        return name
+def time_meaning(options: Mapping[str, Any], dated: bool) -> str:
+    """What `TIME` measures under these options, for an axis label."""
     if options.get("baseline_age") is not None or options.get("birth_date") is not None:
         return "age"
-    in_years = anchor.name != ELAPSED_COLUMNS[None]
-    if options.get("origin"):
-        return f"{'years' if in_years else name} since first visit"
-    return "years"
+    unit = "years" if dated or options.get("time_unit") else options["time"]
+    return f"{unit} since first visit" if options.get("origin") else unit

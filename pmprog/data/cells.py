@@ -12,6 +12,7 @@ TRUE = ("TRUE", "True", "true")
 FALSE = ("FALSE", "False", "false")
 
 SPACES = " \u00a0\u202f'\u2019"
+PADDING = "[ \t\n\r\u00a0\u202f\u3000]"  # with \s, pandas would match cell by cell in Python
 BOUND = "(?:(?:[<>]=?|[≤≥]) *)"
 NUMBER = r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf|infinity))"
 
@@ -25,10 +26,9 @@ def written_number(mark: str) -> str:
 
 
 WRITTEN = {mark: written_number(mark) for mark in ".,"}
-# Cells that may be more than plain words: a quick test that spares most text columns the rest.
-NOT_PLAIN = "|".join(
-    [rf"\s.*|.*[\s{SPACES}]", *WRITTEN.values(), *map(re.escape, EMPTY + TRUE + FALSE)]
-)
+# Cells that may need work: a quick test that spares most text columns the rest.
+UNTIDY = "|".join([f"{PADDING}.*|.*{PADDING}|.*[0-9],[0-9].*", *map(re.escape, EMPTY)])
+NOT_WORDS = "|".join([UNTIDY, *WRITTEN.values(), *TRUE, *FALSE])
 
 
 def matches(cells: pd.Series, pattern: str) -> np.ndarray:

@@ -1,12 +1,14 @@
 """The user's codes for a missing value, such as -4 or `ND`."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 
+import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import as_text, to_floats
+from pmprog.data.names import find_column, fold
 from pmprog.errors import InputError
 
 type Code = float | str
@@ -37,7 +39,20 @@ def plain_codes(missing: Missing) -> list[Code] | dict[str, list[Code]]:
     return code_list(missing)
 
 
-def code_numbers(codes: list[Code]) -> list[float]:
+def check_code_columns(table: pd.DataFrame, missing: Missing) -> None:
+    """Refuse codes for a column that is not there: a misspelt name would leave them in."""
+    for name in missing if isinstance(missing, Mapping) else ():
+        find_column(table, name)
+
+
+def codes_for(codes: list[Code] | dict[str, list[Code]], name: str) -> list[Code]:
+    """The missing codes that apply to one column."""
+    if isinstance(codes, dict):
+        return [code for key in codes if fold(key) == fold(name) for code in codes[key]]
+    return codes
+
+
+def code_numbers(codes: Sequence[Code]) -> list[float]:
     """The codes that are numbers, also those typed as text on a command line."""
     numbers = []
     for code in codes:
@@ -48,7 +63,7 @@ def code_numbers(codes: list[Code]) -> list[float]:
     return [number for number in numbers if not math.isnan(number)]
 
 
-def blank_codes(column: pd.Series, codes: list[Code]) -> tuple[pd.Series, int]:
+def blank_codes(column: pd.Series, codes: Sequence[Code]) -> tuple[pd.Series, int]:
     """The column with the codes blanked, and how many cells held one."""
     if not codes or column.dtype.kind in "bMm":
         return column, 0
@@ -58,7 +73,7 @@ def blank_codes(column: pd.Series, codes: list[Code]) -> tuple[pd.Series, int]:
         coded = column.isin([kind(number) for number in numbers]).to_numpy(dtype=bool)
     else:
         text = as_text(column)
-        coded = text.isin(map(str, codes)).to_numpy() | pd.Index(to_floats(text)).isin(numbers)
+        coded = text.isin(map(str, codes)).to_numpy() | np.isin(to_floats(text), numbers)
     if not coded.any():
         return column, 0
     column = column.mask(coded)

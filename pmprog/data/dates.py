@@ -109,5 +109,6 @@ def refuse_cells(
     if wrong.any():
         position = int(np.argmax(wrong))
         raise InputError(
-            f"Column {name!r} has '{column.iloc[position]}' on {name_rows(labels, position)}. {advice}"
+            f"Column {name!r} has '{column.iloc[position]}' on {name_rows(labels, position)}. "
+            f"{advice}"
         )

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import math
+import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pmprog.data.cells import NUMBER
 from pmprog.data.names import count_names
 from pmprog.data.places import LINE, name_rows
 from pmprog.errors import InputError
@@ -25,26 +28,35 @@ def decode(path: Path, encoding: str | None) -> str:
     if encoding:
         text = raw.decode(encoding)
     else:
-        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        text = "\0" if match is None else str(match)
+        # The library's own ranking takes the UTF-8 of a name such as Aβ42 for Windows text.
+        valid = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+        text = str(min(valid, key=lambda match: match.encoding == "cp1252", default="\0"))
     if "\0" in text:
         raise InputError(
-            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252. Pass encoding= for other "
-            "text, or give the file the extension of its format, such as .xlsx."
+            f"{path.name} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
+            "Pass encoding=, or give the file the extension of its format, such as .xlsx."
         )
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def header_width(cells: Sequence[str]) -> int:
+    """The position of a row's last name. A row with a number in it has none."""
+    if any(re.fullmatch(NUMBER, cell) for cell in cells):
+        return 0
+    return max((position for position, cell in enumerate(cells, 1) if cell), default=0)
 
 
 def find_header(text: str, names: Sequence[str]) -> tuple[int, str]:
     """The position and separator of the first line that holds the most of `names`.
 
-    Where no line holds any, it is the first of the widest lines. A space is the separator of
-    last resort, since the words of a title are separated by spaces too.
+    Where no line holds any, it is the first of the widest lines of words. A space is the
+    separator of last resort, since the words of a title are separated by spaces too.
     """
 
     def rank(position: int, line: str, sep: str) -> tuple[int, bool, int, int]:
         cells = next(csv.reader([line], delimiter=sep, skipinitialspace=True), [])
-        found, width = count_names(cells, names), sum(map(bool, cells))
+        found = count_names(cells, names)
+        width = len(cells) if found else header_width(cells)
         return found, sep != " " and width > 1, -position if found else 0, width
 
     lines = [line.rstrip("\n") for line in islice(io.StringIO(text), HEADER_SEARCH_ROWS)]
@@ -83,7 +95,7 @@ def check_widths(grid: pd.DataFrame, widths: np.ndarray, sep: str) -> None:
         raise InputError(
             f"The header has {widths[0]} fields but {name_rows(grid.index, first)} has "
             f"{widths[first]}, so its values cannot be matched to columns. Give each row one field "
-            f"a column, put quotes around values that hold {sep!r}, and delete notes below the table."
+            f"a column, put quotes around values that hold {sep!r}, and delete any notes."
         )
 
 

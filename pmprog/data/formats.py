@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import as_text
-from pmprog.data.delimited import HEADER_SEARCH_ROWS, read_delimited
+from pmprog.data.delimited import HEADER_SEARCH_ROWS, header_width, read_delimited
 from pmprog.data.names import count_names
 from pmprog.data.places import RECORD, SHEET_ROW, name_rows
 from pmprog.errors import InputError
@@ -35,7 +35,7 @@ def open_table(
     suffix = path.suffix.lower()
     try:
         if suffix in TYPED:
-            return read_typed(path, encoding), None
+            return read_typed(path, names, encoding), None
         if suffix in WORKBOOKS:
             return name_columns(read_workbook(path, names, sheet), names), None
         grid, sep = read_delimited(path, names, encoding)
@@ -54,11 +54,18 @@ def open_table(
         raise InputError(f"{path.name} cannot be read: {error}.{hint}") from error
 
 
-def read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
+def read_typed(path: Path, names: Sequence[str], encoding: str | None) -> pd.DataFrame:
     """A Parquet, Stata, SPSS or SAS file. Labelled values are read as their codes."""
     match path.suffix.lower():
         case ".dta":
             table = pd.read_stata(path, convert_categoricals=False)
+            first = table.iloc[:, 0]  # pandas writes its unnamed index there
+            if (
+                first.name == "index"
+                and first.dtype.kind == "i"
+                and not count_names(["index"], names)
+            ):
+                table = table.iloc[:, 1:]
         case ".sav" | ".zsav":
             table = pd.read_spss(path, convert_categoricals=False)
         case ".sas7bdat":
@@ -79,8 +86,8 @@ def read_workbook(path: Path, names: Sequence[str], sheet: str | int | None) -> 
     with pd.ExcelFile(path) as book:
         if isinstance(sheet, str) and sheet not in book.sheet_names:
             raise InputError(f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}.")
-        sheets = book.parse(
-            None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
+        sheets = pd.read_excel(
+            book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
         )
     grids = {title: from_header(cells, names) for title, cells in sheets.items() if cells.size}
     if not grids:
@@ -98,7 +105,7 @@ def from_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     grid.index = pd.RangeIndex(1, len(grid) + 1, name=SHEET_ROW)
     top = grid.head(HEADER_SEARCH_ROWS).to_numpy()
     found = [count_names(row, names) for row in top]
-    grid = grid.iloc[np.argmax(found if any(found) else (top != "").sum(axis=1)) :]
+    grid = grid.iloc[np.argmax(found if any(found) else list(map(header_width, top))) :]
     return grid[(grid != "").any(axis=1)]
 
 
@@ -113,7 +120,7 @@ def name_columns(grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
                 raise InputError(
                     f"Column {position + 1} has no name in the header, but holds "
                     f"{body.iloc[filled[0], position]!r} on {name_rows(body.index, filled[0])}. "
-                    "Name or delete the column, or put quotes around values that hold the separator."
+                    "Name or delete the column, or quote the values that hold the separator."
                 )
         check_last_row(body)
     return body.loc[:, named].set_axis(header[named], axis=1)

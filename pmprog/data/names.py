@@ -26,7 +26,7 @@ def has_column(table: pd.DataFrame, name: str) -> bool:
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
-    """The column called `name`: the exact match, or else the one that differs in case or padding."""
+    """The column called `name`: the exact match, or else one that differs in case or padding."""
     if name in table.columns:
         return name
     columns = table.columns.tolist()

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data import cells
-from pmprog.data.codes import Code, Missing, blank_codes, plain_codes
+from pmprog.data.codes import Missing, blank_codes, check_code_columns, codes_for, plain_codes
 from pmprog.data.formats import open_table
 from pmprog.data.names import count_names, find_column, fold
 from pmprog.data.places import name_rows, remember_labels, row_labels
@@ -48,8 +48,9 @@ def read_table(
         decimal: `"."` or `","`, where the table does not settle what `1,234` means.
     """
     table, sep = load(source, required, encoding, sheet)
-    for name in [*required, *(missing if isinstance(missing, dict) else ())]:
+    for name in required:
         find_column(table, name)
+    check_code_columns(table, missing)
     columns, counts = type_columns(table, sep, text, missing, decimal)
     labels, kept = row_labels(table), filled_rows(columns)
     result = pd.DataFrame(columns, copy=False)[kept]
@@ -101,8 +102,12 @@ def type_columns(
     text: Sequence[str],
     missing: Missing,
     decimal: str | None,
+    known_text: Sequence[str] = (),
 ) -> tuple[dict[str, pd.Series], dict[str, int]]:
-    """Each column in its own type, and how many missing codes were blanked in it."""
+    """Each column in its own type, and how many missing codes were blanked in it.
+
+    `known_text` columns were text in a larger table, and stay so if only numbers are left.
+    """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal= is '.' or ',', not {decimal!r}.")
     as_text, codes = set(map(fold, text)), plain_codes(missing)
@@ -113,30 +118,19 @@ def type_columns(
             blank = column.array == ""
             columns[name] = column.mask(blank) if blank.any() else column
             continue
-        if cells.holds_text(column) and not is_plain_text(column):
+        column, counts[name] = blank_codes(column, codes_for(codes, name))
+        columns[name] = column
+        work = cells.UNTIDY if name in known_text else cells.NOT_WORDS
+        if cells.holds_text(column) and (
+            counts[name] or column.dtype != "str" or cells.matches(column, work).any()
+        ):
             column = cells.as_text(column)
-            column = column.mask(column.isin(cells.EMPTY))
-            words = [code for code in codes_for(codes, name) if isinstance(code, str)]
-            untyped[name], counts[name] = blank_codes(column, words)
-        else:
-            columns[name], counts[name] = blank_codes(column, codes_for(codes, name))
+            untyped[name] = column.mask(column.isin(cells.EMPTY))
     for name, column in settle_decimals(untyped, sep, decimal, row_labels(table)).items():
-        column, count = blank_codes(column, codes_for(codes, name))
-        columns[name] = cells.narrow(column)
+        column, count = blank_codes(column, codes_for(codes, name))  # such as -9,9
         counts[name] += count
+        columns[name] = column if name in known_text and not counts[name] else cells.narrow(column)
     return columns, dict(+counts)
-
-
-def is_plain_text(column: pd.Series) -> bool:
-    """Whether a column is already text with no number, padding or word for empty in it."""
-    return column.dtype == "str" and not cells.matches(column, cells.NOT_PLAIN).any()
-
-
-def codes_for(codes: list[Code] | dict[str, list[Code]], name: str) -> list[Code]:
-    """The missing codes that apply to one column."""
-    if isinstance(codes, dict):
-        return [code for key in codes if fold(key) == fold(name) for code in codes[key]]
-    return codes
 
 
 def settle_decimals(

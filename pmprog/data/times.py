@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmprog.data.anchors import DATE_AT_ZERO, Anchor, asks_for_anchor, stored_anchor
+from pmprog.data.anchors import (
+    DATE_AT_ZERO,
+    OLDEST,
+    PER_YEAR,
+    Anchor,
+    asks_for_anchor,
+    stored_anchor,
+)
 from pmprog.data.dates import is_dated, parse_times
 from pmprog.data.names import find_column, fold, has_column
 from pmprog.data.places import name_rows, row_labels
@@ -36,10 +43,11 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
                 f"Column {column!r} is empty on {name_rows(labels, np.flatnonzero(empty))}. "
                 "Each row needs a subject and a time."
             )
-    if is_dated(times) or (asks_for_anchor(options) and fold(name) != "time"):
+    original = asks_for_anchor(options) and fold(name) == fold(given[1])
+    if is_dated(times) or (original and name != "TIME"):
         times = place(times, subject_anchors(visits, ids), name)
-    elif fold(given[1]) == "time" and options.get("baseline_age") is not None:
-        check_not_elapsed(times, subject_anchors(visits, ids), name)
+    elif original:
+        check_not_elapsed(times, subject_anchors(visits, ids), visits["TIME"].max())
     return pd.DataFrame({"ID": ids.array, "TIME": times})
 
 
@@ -86,9 +94,9 @@ def place(times: np.ndarray, anchor: Anchor | None, name: str) -> np.ndarray:
     """Anchor times, which must be of the kind that the visit times were."""
     if anchor is None:
         raise InputError(
-            f"Column {name!r} cannot be put on the axis of TIME, because the visits have no anchor. "
-            "Give numbers on that axis, or read dated visits and keep the column that read_visits "
-            f"adds ({DATE_AT_ZERO}, or TIME_AT_0 for elapsed times)."
+            f"Column {name!r} cannot be put on the axis of TIME, because the visits have no "
+            "anchor. Give numbers on that axis, or keep the column that read_visits adds to "
+            f"anchored visits, such as {DATE_AT_ZERO}."
         )
     if is_dated(times) != (anchor.name == DATE_AT_ZERO):
         mine, theirs = ("dates", "numbers") if is_dated(times) else ("numbers", "dates")
@@ -98,10 +106,14 @@ def place(times: np.ndarray, anchor: Anchor | None, name: str) -> np.ndarray:
     return anchor.place(times)
 
 
-def check_not_elapsed(times: np.ndarray, anchor: Anchor | None, name: str) -> None:
-    """Refuse elapsed times where `TIME` meant those in the file and means age in the model."""
-    if anchor and anchor.name != DATE_AT_ZERO and (times < anchor.values / 2).all():
+def check_not_elapsed(times: np.ndarray, anchor: Anchor | None, latest: float) -> None:
+    """Refuse times that are plainly in the file's terms, where its column was called `TIME` too."""
+    if anchor is None or anchor.name == DATE_AT_ZERO:
+        return
+    too_early = (anchor.values > 0).all() and (times < anchor.values / 2).all()
+    too_late = PER_YEAR[anchor.name] > 1 and times.max() > latest + OLDEST
+    if too_early or too_late:
         raise InputError(
-            f"Column {name!r} is read as age here, and {times.max():g} looks like time since entry. "
-            "Add each subject's age at entry."
+            f"TIME = {times.max():g} looks like an elapsed time as the original table gives it. "
+            f"Give times as read_visits returns them, where the latest visit is at {latest:g}."
         )

@@ -1,26 +1,24 @@
 """The table of visits that every model reads: one row a visit, with `ID` and `TIME`."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmprog.data import anchors
-from pmprog.data.anchors import ANCHOR_COLUMNS
-from pmprog.data.codes import Missing, plain_codes
+from pmprog.data.anchors import ANCHOR_COLUMNS, DATE_AT_ZERO
+from pmprog.data.codes import Missing, check_code_columns, codes_for, plain_codes
 from pmprog.data.dates import is_dated, parse_times
 from pmprog.data.ids import fill_ids, number_subjects
-from pmprog.data.names import find_column, fold, has_column
 from pmprog.data.places import name_rows, remember_labels, row_labels
+from pmprog.data.rereading import Options, has_anchor_column, key_column, on_axis, options_used
 from pmprog.data.tables import Source, filled_rows, load, type_columns
 from pmprog.data.times import read_times, time_column
 from pmprog.errors import InputError
 
 __all__ = ["ANCHOR_COLUMNS", "read_like", "read_times", "read_visits", "time_column"]
-
-type Options = Mapping[str, Any]
 
 
 def read_visits(
@@ -59,8 +57,8 @@ def read_visits(
 
     Returns:
         `ID` as text, `TIME` as floats and the other columns, sorted by `ID` and `TIME`, with exact
-        repeats counted once. `attrs["pmprog"]` holds `options`, `time_meaning`, `missing_codes`
-        and `repeated_rows`. Reading the result again changes nothing.
+        repeats counted once. `attrs["pmprog"]` holds `options`, `time_meaning`, `missing_codes`,
+        `repeated_rows` and `text_columns`. Reading the result again changes nothing.
     """
     given = {
         "missing": plain_codes(missing) or None,
@@ -92,93 +90,56 @@ def read(source: Source, options: Options, *, saved: bool) -> pd.DataFrame:
     before = earlier.get("options", {})
     names = [options["id"], options["time"], *(["ID", "TIME"] if saved else [])]
     raw, sep = load(source, names, options.get("encoding"), options.get("sheet"))
-    id_name = key_column(raw, "ID", options["id"], before.get("id"), saved)
-    time_name = key_column(raw, "TIME", options["time"], before.get("time"), saved)
+    keys = {key: key_column(raw, key, options[key], before, saved) for key in ("id", "time")}
+    id_name, time_name = keys.values()
     if id_name == time_name:
         raise InputError(f"id= and time= both name the column {id_name!r}.")
-    if isinstance(options.get("missing"), dict) and not (saved or before):
-        for name in options["missing"]:
-            find_column(raw, name)
+    if not (saved or before):
+        check_code_columns(raw, options.get("missing"))
 
-    ready = time_name == "TIME" and (bool(before) or any(n in raw.columns for n in ANCHOR_COLUMNS))
-    own = [name for name in ("TIME", *ANCHOR_COLUMNS) if ready and name in raw.columns]
-    table, counts = tidy(raw, sep, id_name, own, options)
-    times = visit_times(table, time_name, options)
+    reread = time_name == "TIME" and (bool(before) or has_anchor_column(raw))
+    table, counts = tidy(raw, sep, id_name, options, reread, earlier.get("text_columns", ()))
+    times = visit_times(table, time_name, options, counts)
     ids = fill_ids(table[id_name], times, id_name, row_labels(table))
     subjects = number_subjects(ids)
 
-    anchor = None
+    anchor, others = None, other_columns(table, id_name, time_name)
     if is_dated(times) or not on_axis(raw, time_name, options, before, saved):
         anchor = anchors.make_anchor(table, ids, times, options)
-    columns = {"ID": ids.array, "TIME": anchor.place(times) if anchor else times}
-    columns |= other_columns(table, id_name, time_name)
+        others = {name: column for name, column in others.items() if name not in ANCHOR_COLUMNS}
+    columns = {"ID": ids.array, "TIME": times, **others}
     if anchor:
-        columns = {n: c for n, c in columns.items() if n not in ANCHOR_COLUMNS}
-        columns[anchor.name] = anchor.values
+        columns |= {"TIME": anchor.place(times), anchor.name: anchor.values}
     visits = in_order(pd.DataFrame(columns, copy=True), subjects, times, row_labels(table))
 
-    if ready and before and not anchor:
-        options, meaning = merged(before, options), earlier["time_meaning"]
-    else:
-        options = {**before, **options, **original_names(before, id_name, time_name)}
-        meaning = anchors.time_meaning(anchor or anchors.stored_anchor(visits), time_name, options)
+    kept_names = {key for key, name in keys.items() if name == key.upper()}
+    used = options_used(visits, options, before, kept_names, anchor is not None)
     visits.attrs["pmprog"] = {
-        "options": options,
-        "time_meaning": meaning,
+        "options": used,
+        "time_meaning": anchors.time_meaning(used, DATE_AT_ZERO in columns),
         "missing_codes": dict(Counter(earlier.get("missing_codes")) + Counter(counts)),
         "repeated_rows": earlier.get("repeated_rows", 0) + len(table) - len(visits),
+        "text_columns": [name for name, column in others.items() if column.dtype == "str"],
     }
     return visits
 
 
-def key_column(
-    table: pd.DataFrame, standard: str, name: str, before: str | None, saved: bool
-) -> str:
-    """The column of IDs or times: `name`, unless an earlier read gave it the standard name."""
-    if has_column(table, standard):
-        renamed = before is not None and fold(before) == fold(name)
-        if (renamed or saved) and not has_column(table, name):
-            return find_column(table, standard)
-    if not has_column(table, name):
-        try:
-            find_column(table, name)
-        except InputError as error:
-            what = "names the subject" if standard == "ID" else "holds the time of the visit"
-            hint = f"Pass {standard.lower()}= (--{standard.lower()}) with the column that {what}."
-            raise InputError(f"{error} {hint}" if not saved else str(error)) from None
-    return find_column(table, name)
-
-
-def on_axis(table: pd.DataFrame, name: str, options: Options, before: Options, saved: bool) -> bool:
-    """Whether a numeric time column is on the axis that the options ask for already."""
-    if fold(name) != "time":
-        return False
-    if anchors.asks_for_anchor(before) or any(n in table.columns for n in ANCHOR_COLUMNS):
-        asked, done = ([o.get(k) for k in anchors.ANCHOR_OPTIONS[:3]] for o in (options, before))
-        if any(asked) and any(done) and (asked[2] is None) != (done[2] is None):
-            raise InputError(
-                "One of these visits and the model counts time as age, and the other from the "
-                "first visit. Start again from the original table."
-                if saved
-                else "The times in this table are anchored already. Read the original table."
-            )
-        if any(asked) and before and not any(done):
-            raise InputError("Pass time_unit= and the anchor in one call, on the original table.")
-        return True
-    if not saved:
-        return False
-    original = fold(before.get("time", name)) == fold(options["time"])
-    return not original or options.get("birth_date") is not None
-
-
 def tidy(
-    raw: pd.DataFrame, sep: str | None, id_name: str, own: list[str], options: Options
+    raw: pd.DataFrame,
+    sep: str | None,
+    id_name: str,
+    options: Options,
+    reread: bool,
+    known_text: Sequence[str],
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """Typed columns without empty rows. Missing codes do not apply to columns that we made."""
     missing = options.get("missing")
-    if own and isinstance(missing, list):
-        missing = {name: missing for name in raw.columns if name not in own}
-    columns, counts = type_columns(raw, sep, [id_name, "ID"], missing, options.get("decimal"))
+    if reread and missing:
+        names = [name for name in raw.columns if name not in ("TIME", *ANCHOR_COLUMNS)]
+        missing = {name: codes_for(missing, name) for name in names}
+    columns, counts = type_columns(
+        raw, sep, [id_name, "ID"], missing, options.get("decimal"), known_text
+    )
     kept, labels = filled_rows(columns), row_labels(raw)
     table = pd.DataFrame({name: column.array for name, column in columns.items()}, copy=False)
     if not kept.all():
@@ -186,15 +147,17 @@ def tidy(
     return remember_labels(table, labels), counts
 
 
-def visit_times(table: pd.DataFrame, name: str, options: Options) -> np.ndarray:
+def visit_times(
+    table: pd.DataFrame, name: str, options: Options, blanked: dict[str, int]
+) -> np.ndarray:
     """The time of each row as written: numbers or dates."""
     labels = row_labels(table)
     times = parse_times(table[name], name, labels, options.get("date_format"))
     if (empty := pd.isna(times)).any():
-        hint = " If a missing code is a real time, give missing= by column."
+        hint = " If a code in missing= is a real time, give the codes by column, as a dict."
         raise InputError(
             f"Column {name!r} has no time on {name_rows(labels, np.flatnonzero(empty))}. Every "
-            f"visit needs one: fill it in or delete the row.{hint if options.get('missing') else ''}"
+            f"visit needs one: fill it in or delete the row.{hint if name in blanked else ''}"
         )
     return times
 
@@ -243,22 +206,3 @@ def check_repeats(
                 f"({name_rows(labels, pair)}): {name!r} is {column.iloc[pair[0]]} and "
                 f"{column.iloc[pair[1]]}. Merge them into one row, or correct the time."
             )
-
-
-def merged(before: Options, options: Options) -> dict[str, Any]:
-    """The options of a table that is read again: the earlier ones, with any new missing codes."""
-    result = {**options, **before}
-    old, new = before.get("missing"), options.get("missing")
-    if isinstance(old, list) and isinstance(new, list):
-        result["missing"] = list(dict.fromkeys(old + new))
-    elif isinstance(old, dict) and isinstance(new, dict):
-        result["missing"] = {
-            name: list(dict.fromkeys(old.get(name, []) + new.get(name, []))) for name in old | new
-        }
-    return result
-
-
-def original_names(before: Options, id_name: str, time_name: str) -> dict[str, str]:
-    """The names that `ID` and `TIME` had before an earlier read."""
-    used = {"id": id_name, "time": time_name}
-    return {key: before[key] for key, name in used.items() if key in before and name == key.upper()}
