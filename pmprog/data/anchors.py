@@ -28,6 +28,7 @@ ELAPSED_COLUMNS = {
 ANCHOR_COLUMNS = (DATE_AT_ZERO, *ELAPSED_COLUMNS.values())
 PER_YEAR = dict(zip(ELAPSED_COLUMNS.values(), (1, 1, 12, 365.25 / 7, 365.25), strict=True))
 OLDEST = 125
+SERIAL_DATES = (18_000, 73_000)  # about 1950 to 2100, in a spreadsheet's days
 SHORT_UNIT = re.compile(r"(?<![a-z])(?:day|week|month)|(?:day|week|month)s", re.IGNORECASE)
 
 
@@ -153,6 +154,15 @@ def check_ages(ages: np.ndarray, times: np.ndarray, options: Mapping[str, Any]) 
         )
     if is_dated(times) or options.get("time_unit") or ages.max() > OLDEST:
         return
+    if (
+        times.min() > SERIAL_DATES[0]
+        and times.max() < SERIAL_DATES[1]
+        and not SHORT_UNIT.search(time)
+    ):
+        raise InputError(
+            f"Column {time!r} runs from {times.min():g} to {times.max():g}, like a spreadsheet's "
+            "numbers for dates. Format it as dates, or pass time_unit= if it is an elapsed time."
+        )
     if SHORT_UNIT.search(time) or (ages + times).max() > OLDEST or (times >= ages).all():
         raise InputError(
             f"Column {time!r} runs from {times.min():g} to {times.max():g} and does not look like "

@@ -30,7 +30,7 @@ def parse_times(
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(dtype=float, na_value=np.nan)
         if not are_packed_dates(numbers, date_format):
-            refuse_cells(column, np.isinf(numbers), name, labels, "A time must be finite.")
+            refuse_cells(column, np.isinf(numbers), name, labels, "A time or age must be finite.")
             return numbers
     text = as_text(column)
     text = text.mask(text.isin(EMPTY))
@@ -38,7 +38,7 @@ def parse_times(
     if 2 * np.isfinite(numbers).sum() < text.count() or are_packed_dates(numbers, date_format):
         return parse_dates(text, name, labels, date_format)
     wrong = text.notna().to_numpy() & ~np.isfinite(numbers)
-    refuse_cells(text, wrong, name, labels, "A time must be a number or a date.")
+    refuse_cells(text, wrong, name, labels, "That is neither a number nor a date.")
     return numbers
 
 

@@ -121,6 +121,7 @@ def test_day_and_month_are_never_guessed():
         ({}, {"time": "years", "birth_date": "born"}, "'years' holds numbers"),
         ({}, {"time": "days", "baseline_age": "entry"}, "time_unit="),
         ({"months": [0, 6, 0]}, {"time": "months", "baseline_age": "entry"}, "time_unit="),
+        ({"date": [43845, 45306, 42433]}, {"baseline_age": "entry"}, "Format it as dates"),
         ({"t": [40, 41, 30], "entry": 30}, {"time": "t", "baseline_age": "entry"}, "ages already"),
         ({"entry": [72, 76, 60]}, {"baseline_age": "entry"}, "'76' on row 1. Subject 'a'"),
         ({"entry": [72, 72, None]}, {"baseline_age": "entry"}, "'b' has no value"),
