@@ -32,6 +32,8 @@ def open_table(
     """The table in a file, indexed by line or record, and its separator if it is text."""
     if not path.is_file():
         raise InputError(f"{path} is a folder." if path.is_dir() else f"There is no file {path}.")
+    if not path.stat().st_size:
+        raise InputError(f"{path.name} is empty.")
     suffix = path.suffix.lower()
     try:
         if suffix in TYPED:
