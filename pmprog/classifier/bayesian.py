@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pmprog.arguments import positive, whole
 from pmprog.classifier import prediction
 from pmprog.classifier.calibration import calibration_table, draw_calibration
 from pmprog.classifier.encoding import Encoding, as_input_error
 from pmprog.classifier.labels import is_second, read_labels, two_classes
 from pmprog.classifier.model import Problem, declare, standard_scale
-from pmprog.classifier.primitive import require_count, require_positive
 from pmprog.errors import InputError
 from pmprog.progress import progress
 from pmprog.results.files import PathLike
@@ -72,8 +72,8 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         return tags
 
     def _read(self, X: Any, y: Any) -> tuple[Problem, Encoding, np.ndarray, str]:
-        require_positive("prior_scale", self.prior_scale)
-        require_positive("bias_scale", self.bias_scale)
+        positive("prior_scale", self.prior_scale)
+        positive("bias_scale", self.bias_scale)
         if self.standardize not in (True, False):
             raise InputError(f"standardize must be True or False; got {self.standardize!r}.")
         encoding = Encoding.learn(X)
@@ -93,9 +93,9 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior. If it does not converge, `ConvergenceWarning` says so."""
-        require_count("draws", self.draws, least=10)
+        whole("draws", self.draws, least=10)
         if self.cores is not None:
-            require_count("cores", self.cores)
+            whole("cores", self.cores)
         seed = self.random_state
         with as_input_error("random_state must be None, a whole number or a NumPy generator"):
             legacy = isinstance(seed, np.random.RandomState)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from pmprog.classifier.primitive import require_count
+from pmprog.arguments import whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ _BLUE = "#0072B2"  # from Okabe and Ito's palette, for readers with colour blind
 
 def calibration_table(p: np.ndarray, y: np.ndarray, bins: int) -> pd.DataFrame:
     """Groups of about equal size by `p`, with exact (Clopper-Pearson) 95% intervals."""
-    require_count("bins", bins)
+    whole("bins", bins)
     group = np.searchsorted(np.quantile(p, np.arange(1, bins) / bins), p)
     groups = pd.DataFrame({"predicted": p, "observed": y}).groupby(group)
     rows, events = groups.size(), groups["observed"].sum()

@@ -5,7 +5,6 @@ that every row contributes `log sigmoid(row @ coefficients)`.
 """
 
 # numba supplies an intrinsic's first argument, which mypy takes to be missing.
-# mypy: disable-error-code="call-arg, var-annotated"
 
 import math
 from typing import Any

@@ -1,27 +1,14 @@
 """Logistic regression by gradient descent, in NumPy alone."""
 
-import math
-from numbers import Integral, Real
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pmprog.arguments import positive, whole
 from pmprog.errors import InputError
 
 # Arrays, because NumPy converts a Python number anew on every call. Within the two bounds an
 # exponential neither overflows nor underflows; below the first it vanishes beside 1 anyway.
 _LOWEST, _HIGHEST, _ONE = np.array(-40.0), np.array(708.0), np.array(1.0)
-
-
-def require_positive(name: str, value: Any) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise InputError(f"{name} must be a positive, finite number; got {value!r}.")
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
 
 
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:
@@ -79,8 +66,8 @@ class LogisticRegression:
     def __init__(
         self, n_features: int, lr: float = 0.01, *, seed: int | np.random.Generator | None = None
     ) -> None:
-        require_count("n_features", n_features)
-        require_positive("lr", lr)
+        whole("n_features", n_features)
+        positive("lr", lr)
         self.n_features, self.lr = n_features, lr
         self.weights = np.random.default_rng(seed).normal(0.0, 0.01, n_features)
         self.bias = 0.0
@@ -115,7 +102,7 @@ class LogisticRegression:
 
     def train(self, X: ArrayLike, y: ArrayLike, epochs: int = 500) -> np.ndarray:
         """Descend the cross-entropy of all rows. Returns the loss before each epoch's step."""
-        require_count("epochs", epochs)
+        whole("epochs", epochs)
         X = self._rows(X)
         y = _targets(y, len(X))
         if not (len(X) and np.isfinite(X).all()):

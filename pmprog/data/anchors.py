@@ -177,3 +177,10 @@ def time_meaning(options: Mapping[str, Any], dated: bool) -> str:
         return "age"
     unit = "years" if dated or options.get("time_unit") else options["time"]
     return f"{unit} since first visit" if options.get("origin") else unit
+
+
+def anchors_of(visits: pd.DataFrame) -> pd.DataFrame:
+    """One row a subject, with what is needed to place their dates on the time axis."""
+    return visits[["ID", *(name for name in ANCHOR_COLUMNS if name in visits)]].drop_duplicates(
+        "ID"
+    )

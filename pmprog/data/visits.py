@@ -114,9 +114,10 @@ def read(source: Source, options: Options, *, saved: bool) -> pd.DataFrame:
 
     kept_names = {key for key, name in keys.items() if name == key.upper()}
     used = options_used(visits, options, before, kept_names, anchor is not None)
+    meaning = anchors.time_meaning(used, DATE_AT_ZERO in columns)
     visits.attrs["pmprog"] = {
         "options": used,
-        "time_meaning": anchors.time_meaning(used, DATE_AT_ZERO in columns),
+        "time_meaning": earlier["time_meaning"] if reread and used == before else meaning,
         "missing_codes": dict(Counter(earlier.get("missing_codes")) + Counter(counts)),
         "repeated_rows": earlier.get("repeated_rows", 0) + len(table) - len(visits),
         "text_columns": [name for name, column in others.items() if column.dtype == "str"],

@@ -1,0 +1,76 @@
+"""What a user declares about a measured column."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from pmprog.arguments import finite
+from pmprog.errors import InputError
+
+CONTINUOUS = ("gaussian", "student_t")
+DISCRETE = ("score", "ordinal", "bernoulli")
+
+type Bounds = tuple[float | None, float | None]
+
+
+def _bounds(name: str, pair: Any) -> Bounds:
+    if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+        raise InputError(f"{name} takes (lower, upper), with None for an open side; got {pair!r}.")
+    low, high = (None if x in (None, math.inf, -math.inf) else finite(name, x) for x in pair)
+    if low is not None and high is not None and low >= high:
+        raise InputError(f"{name} takes (lower, upper), the smaller first; got {pair!r}.")
+    return low, high
+
+
+@dataclass(frozen=True, repr=False)
+class Feature:
+    """The scale of one column, in the user's units.
+
+    Attributes:
+        best: The healthy end, where the curve starts.
+        worst: The fully abnormal end, where it levels off. Without ends or a direction, the
+            column must already rise from 0 to 1.
+        direction: `"rises"` or `"falls"`, for a measure with no ends. Its curve is a line.
+        valid: `(lower, upper)` that values may take; by default, between the ends.
+        step: The spacing of a score's values, such as 0.5.
+        detection_limits: `(lower, upper)`. Values at or past them are censored.
+        abnormal: The clinical threshold, for `ordering`, `crossing` and the report.
+        family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"` or `"bernoulli"`.
+    """
+
+    best: float | None = None
+    worst: float | None = None
+    direction: str | None = None
+    valid: Bounds | None = None
+    step: float | None = None
+    detection_limits: Bounds | None = None
+    abnormal: float | None = None
+    family: str = "auto"
+
+    def __post_init__(self) -> None:
+        checks = dict.fromkeys(("best", "worst", "step", "abnormal"), finite)
+        for name, check in (checks | {"valid": _bounds, "detection_limits": _bounds}).items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, check(name, getattr(self, name)))
+        if self.family not in ("auto", *CONTINUOUS, *DISCRETE):
+            choices = ", ".join(("auto", *CONTINUOUS, *DISCRETE))
+            raise InputError(f"family must be one of {choices}; got {self.family!r}.")
+        if self.direction not in (None, "rises", "falls"):
+            raise InputError(f"direction must be 'rises' or 'falls'; got {self.direction!r}.")
+        if (self.best is None) != (self.worst is None):
+            raise InputError("Give both best and worst, as in Feature(best=30, worst=0).")
+        if self.best is not None and self.best == self.worst:
+            raise InputError(f"best and worst must differ; both are {self.best:g}.")
+        if self.direction and self.best is not None:
+            raise InputError("Give either best and worst, or direction, which is for no ends.")
+        if self.step is not None and self.step <= 0:
+            raise InputError(f"step must be above 0; got {self.step:g}.")
+        if self.family in DISCRETE and (self.direction or self.detection_limits):
+            raise InputError(
+                f"The {self.family} family takes best and worst; direction and detection_limits "
+                "are for the gaussian and student_t families."
+            )
+
+    def __repr__(self) -> str:
+        given = {k: v for k, v in vars(self).items() if v not in (None, "auto")}
+        return f"Feature({', '.join(f'{k}={v!r}' for k, v in given.items())})"

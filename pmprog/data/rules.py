@@ -1,0 +1,71 @@
+"""What a cohort must be like for a model to be fitted to it."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.columns import is_mostly_numeric
+from pmprog.data.grouping import pooled_slope, trends
+from pmprog.data.outcomes import Outcome
+from pmprog.errors import InputError
+
+MOST_FEATURES = 200
+_CLEARLY = 1e-4  # the chance that a feature with no trend is said to run the wrong way
+
+
+def varying_columns(visits: pd.DataFrame, used: Collection[str]) -> list[str]:
+    """The numeric columns, other than those `used`, that change within some subject."""
+    numeric = [name for name in visits if name not in used and is_mostly_numeric(visits[name])]
+    distinct = visits[numeric].groupby(visits["ID"].to_numpy(), sort=False).nunique().max()
+    if not (names := [name for name in numeric if distinct[name] > 1]):
+        once = " (every subject has one visit)" if visits["ID"].is_unique else ""
+        raise InputError(
+            f"No numeric column changes within a subject{once}, so there is no feature to "
+            "model. Name the features with features=[...] or --feature."
+        )
+    return names
+
+
+def _clearly_falls(cohort: Cohort, y: np.ndarray) -> bool:
+    """By a t-test on the subjects' own slopes or, with too few of them, on the pooled slope."""
+    from scipy.special import stdtrit
+
+    _, slope, leverage = trends(cohort.subject, cohort.time, y)
+    scores = (slope * np.sqrt(leverage))[leverage > 0]
+    if len(scores) >= 5:
+        size, trend, error = len(scores), scores.mean(), scores.std(ddof=1) / np.sqrt(len(scores))
+    else:
+        size, (trend, error) = int(np.sum(~np.isnan(y))) - 1, pooled_slope(cohort.time, y)
+    return bool(size > 1 and trend < stdtrit(size - 1, _CLEARLY) * error)
+
+
+def check_size(visits: pd.DataFrame) -> None:
+    if (subjects := visits["ID"].nunique()) < 2:
+        raise InputError(
+            f"The table has {'a single' if subjects else 'no'} subject, and a fit learns from the "
+            "differences between subjects: it needs at least 2. For one patient, call personalize "
+            "on a fitted model."
+        )
+    if visits["TIME"].nunique() < 2:
+        raise InputError("Every visit is at the same time, so no course can be learnt.")
+
+
+def check_course(cohort: Cohort, outcomes: Sequence[Outcome]) -> None:
+    """Refuse a feature that clearly runs against its declaration."""
+    if np.count_nonzero(cohort.counts.sum(1)) < 2:
+        raise InputError("Only a single subject has any values; a fit needs at least 2.")
+    for outcome, y in zip(outcomes, cohort.y.T, strict=True):
+        if _clearly_falls(cohort, y):
+            moves = "falls" if outcome.span > 0 else "rises"
+            best, worst = outcome.to_user(1.0), outcome.origin
+            option = f"--feature '{outcome.name}={best:g}:{worst:g}'"
+            remedy = f"Feature(best={best:g}, worst={worst:g}), or {option}"
+            if outcome.linear and not np.isfinite(outcome.valid).all():
+                remedy = f"Feature(direction={moves!r})"
+            raise InputError(
+                f"Feature {outcome.name!r} clearly {moves} as time passes, but it is modelled as "
+                f"going the other way. If that is how the disease moves it, declare {remedy}; "
+                "otherwise leave it out."
+            )

@@ -1,0 +1,179 @@
+"""From the user's settings and table to a checked model and cohort. Nothing compiles here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pmprog.arguments import positive, whole
+from pmprog.data import rules
+from pmprog.data.anchors import anchors_of, asks_for_anchor
+from pmprog.data.cohort import Cohort, to_cohort
+from pmprog.data.covariates import learn_covariates, subject_table
+from pmprog.data.events import Event, learn_causes
+from pmprog.data.features import Feature
+from pmprog.data.formulas import variables
+from pmprog.data.names import find_column, has_column
+from pmprog.data.outcomes import resolve, rounded_range
+from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
+from pmprog.errors import InputError
+from pmprog.model.initialization import METHODS, empirical_values, mean_times
+from pmprog.model.parameters import parameters
+from pmprog.model.priors import Prior
+from pmprog.model.spec import Spec, Timing
+
+MOST_SUBTYPES = 8
+
+
+@dataclass
+class Settings:
+    """What the user chooses. `LogisticModel` documents each field."""
+
+    features: Mapping[str, Feature | None] | Sequence[str] | None = None
+    source_dimension: int | None = None
+    covariates: str | None = None
+    event: Event | None = None
+    subtypes: int = 1
+    priors: Mapping[str, Prior | float] | None = None
+    initialization_method: str = "default"
+    missing_covariates: str = field(default="error", kw_only=True)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.features, str):
+            self.features = [self.features]
+        elif self.features is not None and not isinstance(self.features, Mapping):
+            self.features = list(self.features)
+        if self.source_dimension is not None:
+            whole("source_dimension", self.source_dimension, 0)
+        whole("subtypes", self.subtypes, 1, MOST_SUBTYPES)
+        choices = {"initialization_method": METHODS, "missing_covariates": ("error", "drop")}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} must be one of {allowed}; got {getattr(self, name)!r}.")
+        typed: list[tuple[str, Any, type]] = [
+            ("covariates", self.covariates, str),
+            ("event", self.event, Event),
+        ]
+        typed += [
+            (f"The prior on {k}", v, Prior)
+            for k, v in (self.priors or {}).items()
+            if k != "log_g_std"
+        ]
+        if isinstance(self.features, Mapping):
+            typed += [(f"features[{k!r}]", v, Feature) for k, v in self.features.items()]
+        for name, value, kind in typed:
+            if value is not None and not isinstance(value, kind):
+                raise InputError(f"{name} must be of type {kind.__name__}; got {value!r}.")
+
+
+class Prepared(NamedTuple):
+    spec: Spec
+    cohort: Cohort
+    notes: dict[str, Any]
+    """What was left out or blanked: `unused_columns`, `dropped_subjects` (for an empty
+    covariate), `missing_codes` and `repeated_rows`; and whether the table is `simulated`."""
+    anchors: pd.DataFrame
+
+
+def _timing(cohort: Cohort, meaning: str) -> Timing:
+    gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
+    return Timing(
+        centre=float(mean_times(cohort).mean()),
+        spread=float(cohort.time.std()),
+        entry_mean=float(cohort.first_time.mean()),
+        entry_sd=float(cohort.first_time.std()),
+        visits=len(cohort.time) / len(cohort),
+        gap=float(gaps.mean() if len(gaps) else cohort.time.std() / 5),
+        seen=rounded_range(cohort.time),
+        meaning=meaning,
+    )
+
+
+def _features(
+    settings: Settings, visits: pd.DataFrame, used: set[str], carried: Mapping[str, Any]
+) -> dict[str, Feature]:
+    """`carried` holds the declarations that come with a simulated table."""
+    given = rules.varying_columns(visits, used) if settings.features is None else settings.features
+    declared = (
+        given if isinstance(given, Mapping) else {k: Feature(**v) for k, v in carried.items()}
+    )
+    features = {find_column(visits, name): declared.get(name) or Feature() for name in given}
+    if len(features) < len(given):
+        raise InputError(f"A column is named twice among the features {list(given)}.")
+    if clash := {"ID", "TIME"} & set(features):
+        raise InputError(f"{clash.pop()!r} identifies a visit and cannot be a feature.")
+    return features
+
+
+def _sources(wanted: int | None, n_features: int) -> int:
+    if wanted is not None and wanted > n_features - 1:
+        raise InputError(
+            f"source_dimension={wanted} is too many: {n_features} feature(s) allow at most "
+            f"{n_features - 1} sources, because one direction is already the time shift."
+        )
+    return min(n_features - 1, 4) if wanted is None else int(wanted)
+
+
+def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
+    """Read and check a training cohort, and settle all that the settings leave to the data."""
+    visits, carried = read_visits(source), getattr(source, "attrs", {})
+    read, formula, event = visits.attrs["pmprog"], settings.covariates, settings.event
+    others = [*(variables(formula).names if formula else ()), *(event.columns if event else ())]
+    anchors = [read["options"].get(key) for key in ("baseline_age", "birth_date")]
+    used = {"ID", "TIME", *ANCHOR_COLUMNS, *(find_column(visits, name) for name in others)}
+    used |= {find_column(visits, name) for name in anchors if name and has_column(visits, name)}
+
+    if set(ANCHOR_COLUMNS) & set(visits) and not asks_for_anchor(read["options"]):
+        raise InputError(
+            "These times were anchored by read_visits, but the table has lost the record of how "
+            "(DataFrame.merge drops it), so new patients could be misread. Merge first, then "
+            "call read_visits."
+        )
+
+    covariates, dropped = None, 0
+    if formula:
+        table = subject_table(visits, formula)
+        if settings.missing_covariates == "drop":
+            dropped, table = int(table.isna().any(axis=1).sum()), table.dropna()
+            visits = visits[visits["ID"].isin(table.index)]
+    rules.check_size(visits)
+    if formula:
+        covariates = learn_covariates(formula, table)
+    features = _features(settings, visits, used, carried.get("features", {}))
+    whole("The number of features", len(features), 1, rules.MOST_FEATURES)
+    n_sources = _sources(settings.source_dimension, len(features))
+    outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
+    causes = learn_causes(visits, event) if event else None
+    cohort = to_cohort(visits, outcomes, covariates, causes)
+    rules.check_course(cohort, outcomes)
+    if len(cohort) < 5 * settings.subtypes and settings.subtypes > 1:
+        raise InputError(f"{len(cohort)} subjects are too few for {settings.subtypes} subtypes.")
+
+    priors: dict[str, Any] = dict(settings.priors or {})
+    log_g_std = positive("log_g_std", priors.pop("log_g_std", 0.01))
+    spec = Spec(
+        curve=curve,
+        outcomes=outcomes,
+        n_sources=n_sources,
+        timing=_timing(cohort, read["time_meaning"]),
+        covariates=covariates,
+        causes=causes,
+        n_subtypes=int(settings.subtypes),
+        priors=priors,
+        log_g_std=log_g_std,
+        reading=read["options"],
+    )
+    initial = empirical_values(spec, cohort)
+    centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
+    spec = replace(spec, centres={name: initial[name].tolist() for name in sorted(centred)})
+    parameters(spec)  # refuses a prior that the model does not have
+    notes = {
+        "unused_columns": [name for name in visits if name not in used and name not in features],
+        "dropped_subjects": dropped,
+        "missing_codes": read["missing_codes"],
+        "repeated_rows": read["repeated_rows"],
+        "simulated": bool(carried.get("simulated")),
+    }
+    return Prepared(spec, cohort, notes, anchors_of(visits))

@@ -1,0 +1,118 @@
+"""Everything that defines a model apart from its data. It holds nothing about any one subject."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.cohort import Cohort, to_cohort
+from pmprog.data.covariates import Covariates
+from pmprog.data.events import Causes, Event
+from pmprog.data.outcomes import OPEN, Outcome, Range
+from pmprog.errors import InputError
+from pmprog.model.priors import Prior
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The training cohort's visit times, which set the scale of the priors and of simulations."""
+
+    centre: float
+    """`T`, the mean of the subjects' mean times."""
+    spread: float
+    """`D`, the standard deviation of the visit times."""
+    entry_mean: float
+    entry_sd: float
+    visits: float
+    """The mean number of visits a subject."""
+    gap: float
+    """The mean time between a subject's visits."""
+    seen: Range = OPEN
+    meaning: str = "time"
+
+    @property
+    def unit(self) -> str:
+        """A word for differences of time. Only a name such as `age` or `days` reveals it."""
+        words = re.split(r"[^a-z]+", self.meaning.lower())
+        known = [
+            unit for unit in ("days", "weeks", "months", "years") if {unit, unit[:-1]} & set(words)
+        ]
+        return known[0] if known else "years" if "age" in words else "units of time"
+
+
+@dataclass(frozen=True)
+class Spec:
+    curve: str
+    """`"logistic"`, `"linear"` or `"shared_speed"`."""
+    outcomes: tuple[Outcome, ...]
+    n_sources: int
+    timing: Timing
+    centres: dict[str, list[float]] = field(default_factory=dict)
+    """The default initial values, on which the priors of the curves are centred."""
+    covariates: Covariates | None = None
+    causes: Causes | None = None
+    n_subtypes: int = 1
+    priors: dict[str, Prior] = field(default_factory=dict)
+    """The user's overrides."""
+    log_g_std: float = 0.01
+    reading: dict[str, Any] = field(default_factory=dict)
+    """The options of `read_visits` for the training table."""
+
+    @property
+    def names(self) -> list[str]:
+        return [outcome.name for outcome in self.outcomes]
+
+    @property
+    def linear(self) -> np.ndarray:
+        return np.array([outcome.linear for outcome in self.outcomes])
+
+    @property
+    def n_gaps(self) -> int:
+        """The most gaps between cut points that any ordinal feature has."""
+        return max([o.steps - 1 for o in self.outcomes if o.family == "ordinal"], default=0)
+
+    @property
+    def coords(self) -> dict[str, list[Any]]:
+        """Labels for every dimension but the subjects'. An absent part has an empty dimension."""
+        return {
+            "feature": self.names,
+            "source": list(range(self.n_sources)),
+            "basis": list(range(len(self.outcomes) - 1)),
+            "covariate": list(self.covariates.columns) if self.covariates else [],
+            "gap": list(range(self.n_gaps)),
+            "cut": list(range(self.n_gaps + 1)) if self.n_gaps else [],
+            "cause": list(self.causes.codes) if self.causes else [],
+            "subtype": list(range(self.n_subtypes)) if self.n_subtypes > 1 else [],
+        }
+
+    def position(self, feature: str) -> int:
+        if feature not in self.names:
+            raise InputError(f"{feature!r} is not a feature of this model, which has {self.names}.")
+        return self.names.index(feature)
+
+    def cohort(self, visits: pd.DataFrame) -> Cohort:
+        return to_cohort(visits, self.outcomes, self.covariates, self.causes)
+
+    def to_json(self) -> dict[str, Any]:
+        priors = {name: prior.to_json() for name, prior in self.priors.items()}
+        return asdict(self) | {"priors": priors}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Spec":
+        def build(kind: Any, values: Any, **parts: Any) -> Any:
+            tuples = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
+            return kind(**(tuples | parts))
+
+        covariates, causes = saved["covariates"], saved["causes"]
+        return build(
+            cls,
+            saved,
+            outcomes=tuple(build(Outcome, outcome) for outcome in saved["outcomes"]),
+            timing=build(Timing, saved["timing"]),
+            covariates=covariates and build(Covariates, covariates),
+            causes=causes and build(Causes, causes, event=build(Event, causes["event"])),
+            priors={name: Prior(**prior) for name, prior in saved["priors"].items()},
+        )
