@@ -121,7 +121,7 @@ def diagnose(
     for name, draws in population.items():
         if (columns := varying(draws)).size:
             names.append(name)
-            rhats.append(np.max(array_stats.rhat(columns, chain_axis=0, draw_axis=1)))
+            rhats.append(np.max(rank_rhat(columns)))
             sizes.append(np.min(array_stats.ess(columns, chain_axis=0, draw_axis=1)))
     if not names:  # no chain ever moved
         return Diagnostics(np.inf, 0.0, int(diverging.sum()), worst="every variable")

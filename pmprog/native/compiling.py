@@ -44,7 +44,8 @@ class Routine:
     """A C function that is compiled, or read from the cache, when its address is first used."""
 
     def __init__(self, function: Any, signature: Any) -> None:
-        self._function, self._signature, self._compiled = function, signature, None
+        self._function, self._signature = function, signature
+        self._compiled: Any = None
 
     def _compile(self) -> Any:
         with _LOCK:

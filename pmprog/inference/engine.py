@@ -1,0 +1,130 @@
+"""Sampling a progression model: warm up in stages, then draw until the chains converge."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.inference import partition, symmetry, warmup
+from pmprog.inference.coordinates import Coordinates
+from pmprog.inference.diagnostics import Diagnostics, diagnose
+from pmprog.inference.nuts import Effort, run_chains
+from pmprog.inference.persistence import Draws, sample_until_converged
+from pmprog.inference.posterior import to_variables
+from pmprog.inference.slots import State
+from pmprog.model.parameters import parameters
+from pmprog.model.spec import Spec
+from pmprog.progress import Step
+from pmprog.resources import require_memory, single_blas_thread
+
+_STAGE = Effort(tune=40, draws=30, max_depth=6)
+_MOST_STAGES = 4
+_REFRESH_BYTES = 1e8
+_GROWTH_BYTES = 1.5e9
+
+
+@dataclass(frozen=True)
+class Budget:
+    chains: int
+    effort: Effort
+    rounds: int
+    cores: int | None
+
+
+class Sample(NamedTuple):
+    """Every array starts with (chain, draw)."""
+
+    variables: State
+    traits: np.ndarray
+    """Then (subject, trait): `xi`, `tau` and the sources."""
+    stats: State
+    diagnostics: Diagnostics
+
+
+class _Chains:
+    """Chains in working coordinates that are refitted to the latest draws before each run."""
+
+    def __init__(
+        self, c: Coordinates, budget: Budget, rng: np.random.Generator, step: Step
+    ) -> None:
+        self.c, self.budget, self.rng, self.step = c, budget, rng, step
+        self.densities = [c.density() for _ in range(budget.chains)]
+        self.recent: tuple[np.ndarray, np.ndarray] | None = None
+
+    def warm_up(self, flat: np.ndarray) -> None:
+        """Short runs, until the whitened population is near standard normal."""
+        self.step("Fitting the starting point")
+        self.positions = warmup.approach(self.c, flat, self.budget.chains, self.rng)
+        for stage in range(_MOST_STAGES):
+            self.run(_STAGE, f"Warming up, stage {stage + 1}")
+            if self.mismatch < 3:
+                break
+
+    def run(self, effort: Effort, name: str = "Sampling") -> Draws:
+        advance = self.step(name)
+        if self.recent:
+            self.positions = warmup.refresh(self.c, *self.recent)
+        run = run_chains(
+            self.densities,
+            self.positions,
+            effort,
+            self.rng,
+            cores=self.budget.cores,
+            progress=advance,
+        )
+        self.mismatch = np.sqrt(np.square(run.positions[..., : self.c.size]).mean((0, 1)).max())
+        flats, traits = self.c.decode(run.positions)
+        count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
+        kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
+        self.recent = flats[:, kept], traits[:, kept]
+        return Draws({"flats": flats, "traits": traits}, run.stats)
+
+
+def _judge(c: Coordinates, draws: Draws) -> Diagnostics:
+    flats, traits = draws.posterior["flats"], draws.posterior["traits"]
+    if c.spec.n_sources:
+        symmetry.align_sources(c.slots, flats, traits)
+    if c.spec.n_subtypes > 1:
+        symmetry.align_subtypes(c.slots, flats)
+    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], [traits])
+
+
+def _warm_chains(
+    spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
+) -> _Chains:
+    priors = {name: prior for name, prior in spec.priors.items() if not name.startswith("subtype")}
+    c = Coordinates(replace(spec, n_subtypes=1, priors=priors), cohort)
+    chains = _Chains(c, budget, rng, step)
+    chains.warm_up(
+        warmup.first_parameters(c, {k: v for k, v in point.items() if not k.startswith("subtype")})
+    )
+    if spec.n_subtypes > 1 and chains.recent:
+        state = partition.split(c, *chains.recent, spec.n_subtypes, rng)
+        state |= {name: p.inside(state[name]) for name, p in parameters(spec).items()}
+        chains = _Chains(Coordinates(spec, cohort), budget, rng, step)
+        chains.warm_up(chains.c.slots.pack(state))
+    return chains
+
+
+def sample(
+    spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
+) -> Sample:
+    """Draw from the posterior, starting at `point`, which has the declared model's names."""
+    per_draw = len(cohort) * (2 + spec.n_sources) + len(spec.outcomes) * (30 + 6 * spec.n_sources)
+    size = 8 * budget.chains * budget.effort.draws * per_draw
+    remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
+    require_memory(1.5 * size, "The draws", remedy)
+    with single_blas_thread():
+        chains = _warm_chains(spec, cohort, point, budget, rng, step)
+        draws, diagnostics = sample_until_converged(
+            chains.run,
+            lambda draws: _judge(chains.c, draws),
+            budget.effort,
+            rounds=budget.rounds,
+            growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),
+        )
+    traits = draws.posterior["traits"]
+    traits[..., 1] += spec.timing.centre
+    variables = to_variables(spec, chains.c.slots, draws.posterior["flats"])
+    return Sample(variables, traits, draws.stats, diagnostics)

@@ -1,0 +1,109 @@
+"""The subjects' part of the kernel for one cohort, as Python sees it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.outcomes import OPEN
+from pmprog.inference.kernel import events, memory, series, subjects, subtypes
+from pmprog.inference.layout import Layout
+from pmprog.inference.slots import Slots
+from pmprog.model.hazard import NODES
+from pmprog.model.spec import Spec
+from pmprog.native.bundle import Bundle
+from pmprog.native.lanes import WIDTH
+
+
+class Sites(NamedTuple):
+    """Gaussian summaries of each subject's data, which define their working coordinates.
+
+    Any values give the exact posterior; good ones make it nearly standard normal.
+    """
+
+    logits: np.ndarray
+    """(subject, feature, 3): precision, and precision times the time and the value."""
+    speed: np.ndarray
+    """(subject, 2): precision and precision times mean, of `xi` plus the mean log slope."""
+    speed_weight: np.ndarray
+    tightness: np.ndarray
+
+
+def _tail_functions() -> dict[str, int]:
+    from numba.extending import get_cython_function_address as address
+
+    names = {"log_ndtr": "__pyx_fuse_1log_ndtr", "stdtr": "__pyx_fuse_0stdtr"}  # for doubles
+    return {key: address("scipy.special.cython_special", name) for key, name in names.items()}
+
+
+class SubjectBlock:
+    """Holds the data and the current sites. Each `workspace` on them can run in its own thread."""
+
+    def __init__(self, spec: Spec, cohort: Cohort) -> None:
+        self.spec, self.slots, self.layout = spec, Slots(spec), Layout(spec, cohort)
+        self.x = cohort.x
+        self.shape = n, traits = len(cohort), 2 + spec.n_sources
+        k = len(spec.outcomes)
+        censored = [outcome.limits != OPEN for outcome in spec.outcomes]
+        routines = [
+            series.ROUTINES[o.family, c] for o, c in zip(spec.outcomes, censored, strict=True)
+        ]
+        self._shared: dict[str, Any] = self.layout.arrays | {
+            "centre": [spec.timing.centre],
+            "series": [routine.address for routine in routines],
+            "linear": spec.linear,
+            "steps": [outcome.steps for outcome in spec.outcomes],
+            "limits": [outcome.model_limits for outcome in spec.outcomes],
+            "event": events.event if spec.causes else 0,
+            "mixture": subtypes.mixture if spec.n_subtypes > 1 else 0,
+            "sites": self.layout.to_lanes(np.zeros((n, k, 3))),
+            "speed_site": self.layout.to_lanes(np.zeros((n, 2))),
+            "speed_weight": np.zeros(k),
+            "tightness": np.zeros(traits),
+            **(_tail_functions() if any(censored) else {}),
+        }
+        self.set_sites(
+            Sites(np.zeros((n, k, 3)), np.zeros((n, 2)), np.full(k, 1 / k), np.ones(traits))
+        )
+        self.main = self.workspace()
+        self.main.update(site_sums=np.zeros((self.layout.n_blocks, k, 4, WIDTH)))
+
+    def set_sites(self, sites: Sites) -> None:
+        self.sites, logits = sites, sites.logits + np.array([1e-12, 0, 0])
+        logits[..., 1:] /= logits[..., :1]
+        self._shared["sites"][:] = self.layout.to_lanes(logits)
+        self._shared["speed_site"][:] = self.layout.to_lanes(sites.speed)
+        self._shared["speed_weight"][:] = sites.speed_weight
+        self._shared["tightness"][:] = sites.tightness
+
+    def workspace(self) -> Bundle:
+        def named(kind: Any, *shape: int) -> Bundle:
+            flat = np.zeros(shape)
+            return Bundle(kind, flat=flat, **self.slots.views(flat, list(kind.fields)[1:]))
+
+        (n, traits), k = self.shape, len(self.spec.outcomes)
+        scratch = {
+            **dict.fromkeys(("trait", "trait_pull", "standard", "standard_pull"), (traits,)),
+            **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
+            **{"line": (2,), "term": (1,), "base": (k, 3), "design": (k, traits - 1)},
+            "solve": (5, traits),
+            "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),
+        }
+        return Bundle(
+            memory.SUBJECTS,
+            mode=memory.GRADIENT,
+            value=named(memory.VALUES, self.slots.size),
+            gradient=named(memory.VALUES, self.slots.size),
+            partial=named(memory.PARTIALS, self.slots.n_shared, WIDTH),
+            log_density=np.zeros((n, 1)),
+            **{name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")},
+            **{name: np.zeros((*shape, WIDTH)) for name, shape in scratch.items()},
+            **self._shared,
+        )
+
+    def run(self, mode: int, flat: np.ndarray, z: np.ndarray | float) -> Bundle:
+        """One pass at the parameters `flat`. The next pass overwrites the results."""
+        self.main.update(mode=mode)
+        self.main["value"]["flat"][:], self.main["z"][:] = flat, z
+        self.main.run(subjects.subjects)
+        return self.main
