@@ -14,7 +14,7 @@ def load(path: PathLike) -> Any:
             from pmprog.classifier.storage import restore as restore_classifier
 
             return restore_classifier(groups, settings)
-        from pmprog.results.storage import restore
+        from pmprog.results.fit import restore
 
         return restore(groups, settings)
     except (KeyError, TypeError) as error:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmprog.errors import InputError
+from pmprog.arguments import fraction
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
     """The median and the equal-tailed interval over the first axis."""
-    if not 0 < prob < 1:
-        raise InputError(f"prob must lie between 0 and 1, such as 0.9; got {prob!r}.")
+    fraction("prob", prob)
     ordered = np.sort(np.moveaxis(draws, 0, -1))
     levels = {"median": 0.5, "lower": (1 - prob) / 2, "upper": (1 + prob) / 2}
     # The nearest draw, never a blend of two: scores stay on their grid and infinities survive.

@@ -1,0 +1,142 @@
+"""The progression models, as users meet them."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pmprog.arguments import fraction, whole
+from pmprog.model import curves
+from pmprog.model.initialization import LogisticInitializationMixin, starting_point
+from pmprog.model.parameters import parameters
+from pmprog.model.preparation import Prepared, Settings, prepare
+from pmprog.model.priors import Prior
+from pmprog.progress import progress as progress_bar
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from pmprog.results.fit import Fit
+
+
+class LogisticModel(Settings, LogisticInitializationMixin):
+    """Each feature follows a logistic curve, which each subject shifts and speeds up.
+
+    Args:
+        features: A dict of `Feature` by column; a list of columns that already rise from 0 to 1;
+            or None for every numeric column that varies within subjects and has no other use.
+        source_dimension: The number of sources, at most one less than the number of features.
+            By default that many, up to 4.
+        covariates: A formula such as `"male + education"`, acting on `tau`, `xi` and the space
+            shifts.
+        event: An `Event`, for a joint model of the features and the time to it.
+        subtypes: The number of latent subtypes.
+        priors: `Prior` overrides by parameter name. `log_g_std` is a number.
+        initialization_method: `"default"` or `"random"`. It moves the start, not the posterior.
+        missing_covariates: `"error"`, or `"drop"` to leave out and count subjects who lack one.
+    """
+
+    curve: ClassVar[str] = "logistic"
+
+    def __repr__(self) -> str:
+        defaults = vars(Settings())
+        given = [
+            f"{name}={value!r}" for name, value in vars(self).items() if value != defaults[name]
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    @staticmethod
+    def metric(*, g: Any) -> Any:
+        """`(g + 1)^2 / g`, for a NumPy array or a PyTensor variable."""
+        return curves.metric(g)
+
+    @staticmethod
+    def model_with_sources(*, rt: Any, space_shifts: Any, metric: Any, v0: Any, g: Any) -> Any:
+        """The curves, (subject, visit, feature), from `rt` (subject, visit) and `space_shifts`
+        (subject, feature). They may be NumPy arrays or PyTensor variables."""
+        intercept = -curves.backend(g).log(g)
+        return curves.sigmoid(curves.logit(rt, space_shifts[:, None], metric, v0, intercept))
+
+    def prepare(self, visits: Any) -> Prepared:
+        """Read and check `visits`, a DataFrame or a path, without compiling or sampling."""
+        return prepare(self.curve, self, visits)
+
+    def prior_table(self, visits: Any) -> dict[str, Prior]:
+        """Every prior by name, as this table settles the defaults."""
+        return {name: p.prior for name, p in parameters(self.prepare(visits).spec).items()}
+
+    def build_model(self, visits: Any) -> "pm.Model":
+        """The model as an ordinary `pymc.Model`."""
+        spec, cohort, *_ = self.prepare(visits)
+        from pmprog.model.graph import build_graph
+
+        return build_graph(spec, cohort)
+
+    def fit(
+        self,
+        visits: Any,
+        *,
+        seed: int | None = None,
+        draws: int = 500,
+        tune: int = 100,
+        chains: int = 4,
+        target_accept: float = 0.8,
+        thin: int = 1,
+        max_rounds: int = 8,
+        cores: int | None = None,
+        progress: bool = True,
+    ) -> "Fit":
+        """Sample the posterior until it converges; if it does not, warn and say so in the result.
+
+        Args:
+            visits: A DataFrame or a path, with `ID` and `TIME`, or the output of `prepare`.
+            seed: The same seed gives the same draws on the same machine.
+            draws: Draws a chain in the first round. Later rounds add more.
+            tune: Adaptation steps a chain before each round.
+            chains: The number of chains.
+            target_accept: NUTS's target acceptance. It is raised after a divergence.
+            thin: NUTS iterations for each draw kept.
+            max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
+            cores: How many chains run at once; by default, one on each core.
+            progress: Whether to show progress on standard error.
+        """
+        fraction("target_accept", target_accept)
+        sizes = (
+            whole("tune", tune, 1),
+            whole("draws", draws, 4),
+            target_accept,
+            whole("thin", thin, 1),
+        )
+        chains, rounds = whole("chains", chains, 1), whole("max_rounds", max_rounds, 1)
+        cores = None if cores is None else whole("cores", cores, 1)
+        rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+        prepared = visits if isinstance(visits, Prepared) else self.prepare(visits)
+        spec, cohort = prepared.spec, prepared.cohort
+        with progress_bar(progress) as step:
+            step("Loading the sampler (it compiles on first use)")
+            from pmprog.inference import engine
+            from pmprog.inference.nuts import Effort
+            from pmprog.results.fit import assemble
+
+            point = starting_point(spec, self._initial(prepared, rng))
+            budget = engine.Budget(chains, Effort(*sizes), rounds, cores)
+            return assemble(prepared, engine.sample(spec, cohort, point, budget, rng, step))
+
+
+class LinearModel(LogisticModel):
+    """Every feature is a straight line, `g + v0 * rt + space_shifts`. See `LogisticModel`."""
+
+    curve = "linear"
+
+    @staticmethod
+    def metric(*, g: Any) -> Any:
+        return curves.backend(g).ones_like(g)
+
+    @staticmethod
+    def model_with_sources(*, rt: Any, space_shifts: Any, metric: Any, v0: Any, g: Any) -> Any:
+        return curves.logit(rt, space_shifts[:, None], metric, v0, g)
+
+
+class SharedSpeedLogisticModel(LogisticModel):
+    """All features share one logit-scale speed, each with its own delay. See `LogisticModel`."""
+
+    curve = "shared_speed"

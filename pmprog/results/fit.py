@@ -1,0 +1,325 @@
+"""A fitted model: the front door to everything that can be asked of it."""
+
+import html
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pmprog.arguments import whole
+from pmprog.data.anchors import anchors_of
+from pmprog.data.cohort import Cohort
+from pmprog.data.visits import ANCHOR_COLUMNS, read_like
+from pmprog.errors import ConvergenceWarning, InputError
+from pmprog.inference.diagnostics import Diagnostics
+from pmprog.inference.posterior import dimensions
+from pmprog.model.preparation import Prepared
+from pmprog.model.spec import Spec
+from pmprog.resources import require_memory
+from pmprog.results import groups, known, simulation
+from pmprog.results import thresholds as crossings
+from pmprog.results.files import PathLike, write_tree
+from pmprog.results.population import Population, Traits
+from pmprog.results.subjects import Subjects
+from pmprog.results.tables import summarize
+
+if TYPE_CHECKING:
+    from pmprog.inference.engine import Sample
+
+# Free variables that only parametrise others.
+_AUXILIARY = ("betas", "gammas", "cut_gaps", "g_linear", "subtype_logit")
+
+
+class Fit:
+    """The posterior of a progression model. Get one from `fit`, `load` or `from_leaspy`.
+
+    Attributes:
+        idata: An ArviZ `DataTree`.
+        diagnostics: The convergence verdict; None for a model imported from Leaspy.
+        spec: The model as the data settled it: scales, families, priors and time axis.
+        notes: What reading the training table left out or blanked.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        data: Mapping[str, xr.Dataset],
+        diagnostics: Diagnostics | None,
+        notes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.spec, self.diagnostics, self.notes = spec, diagnostics, dict(notes or {})
+        self.idata = xr.DataTree.from_dict(dict(data))
+
+    def __repr__(self) -> str:
+        spec, cohort = self.spec, self.cohort
+        size = (
+            f"{len(cohort):,} subjects, {len(cohort.time):,} visits"
+            if cohort
+            else "population only"
+        )
+        features = ", ".join(f"{o.name} ({o.family})" for o in spec.outcomes)
+        verdict = self.diagnostics or "Point estimates: the population has no uncertainty."
+        return (
+            f"pmprog {spec.curve} fit: {size}, {spec.n_sources} sources\n"
+            f"Features: {features}\ntau is in {spec.timing.meaning}\n"
+            f"{verdict}"
+        )
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(max_rows=16, float_format="{:.4g}".format)
+        return f"<pre>{html.escape(repr(self))}</pre>{table}"
+
+    def _flat(self, name: str) -> np.ndarray:
+        values = self.idata["posterior"].dataset[name].values
+        return values.reshape(-1, *values.shape[2:])
+
+    @cached_property
+    def population(self) -> Population:
+        """The population's draws as plain arrays, with the chains run together."""
+        names = [name for name in dimensions(self.spec) if name in self.idata["posterior"]]
+        return Population(self.spec, {name: self._flat(name) for name in names})
+
+    @property
+    def population_variables(self) -> list[str]:
+        """The names of the population parameters, for ArviZ's `var_names`."""
+        return [
+            name
+            for name, values in self.population.values.items()
+            if name not in _AUXILIARY and not name.endswith("_raw") and not np.isnan(values).all()
+        ]
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """Population parameters with equal-tailed intervals, R-hat and bulk ESS."""
+        return summarize(self.idata["posterior"].to_dataset()[self.population_variables], prob)
+
+    @cached_property
+    def cohort(self) -> Cohort | None:
+        """The training data as arrays; None for a published or imported model."""
+        data = self.idata.children.get("constant_data")
+        return None if data is None else groups.to_cohort(data.to_dataset())
+
+    @cached_property
+    def subjects(self) -> Subjects:
+        """The training cohort's posterior."""
+        if not (cohort := self.cohort):
+            raise InputError(
+                "This model holds the population only. Call personalize with visits, or load the "
+                "file that fit.save wrote."
+            )
+        xi, data = self._flat("xi"), self.idata["constant_data"]
+        sources = self._flat("sources") if self.spec.n_sources else np.zeros((*xi.shape, 0))
+        anchors = pd.DataFrame(
+            {"ID": cohort.ids} | {n: data[n].values for n in ANCHOR_COLUMNS if n in data}
+        )
+        return Subjects(
+            self.population, cohort, Traits(xi, self._flat("tau"), sources, cohort.x), anchors
+        )
+
+    def _warn_if_unconverged(self) -> None:
+        if self.diagnostics and not self.diagnostics.converged:
+            warnings.warn(repr(self.diagnostics), ConvergenceWarning, stacklevel=3)
+
+    def personalize(self, visits: Any, *, seed: int | None = None, draws: int = 1000) -> Subjects:
+        """The posterior of new subjects, with the population's uncertainty and no refitting.
+
+        Args:
+            visits: A DataFrame or path, read with the options of the training table. Every
+                feature needs a column, which may be empty.
+            seed: The same seed gives the same draws.
+            draws: How many to keep for each subject.
+        """
+        from pmprog.inference.personalize import ENOUGH, personalize
+
+        self._warn_if_unconverged()
+        table = read_like(visits, self.spec.reading)
+        cohort, population = (
+            self.spec.cohort(table),
+            self.population.resized(whole("draws", draws, 1)),
+        )
+        if not len(cohort):
+            raise InputError("The table has no visits.")
+        size = 8 * draws * len(cohort) * (2 + self.spec.n_sources)
+        require_memory(
+            1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."
+        )
+        traits, ess, evidence = personalize(
+            self.spec, population.values, cohort, np.random.default_rng(seed)
+        )
+        if len(short := cohort.ids[ess < ENOUGH * draws / 2]):
+            message = (
+                f"The draws of {len(short)} subject(s), such as {short[0]!r}, are unreliable: "
+                "see ess in summary(), and check their data."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        quality = {"ess": ess, "log_evidence": evidence}
+        return Subjects(
+            population, cohort, Traits.stacked(traits, cohort.x), anchors_of(table), quality
+        )
+
+    def subjects_from(self, table: Any) -> Subjects:
+        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ... and covariates."""
+        return known.subjects_from(self.population.resized(1000), table)
+
+    @overload
+    def simulate(
+        self,
+        n_subjects: int,
+        seed: int | None = ...,
+        *,
+        schedule: Sequence[float] | None = ...,
+        truth: Literal[False] = ...,
+    ) -> pd.DataFrame: ...
+
+    @overload
+    def simulate(
+        self,
+        n_subjects: int,
+        seed: int | None = ...,
+        *,
+        schedule: Sequence[float] | None = ...,
+        truth: Literal[True],
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+    def simulate(
+        self,
+        n_subjects: int,
+        seed: int | None = None,
+        *,
+        schedule: Sequence[float] | None = None,
+        truth: bool = False,
+    ) -> Any:
+        """A simulated cohort, from one draw of the population.
+
+        Args:
+            n_subjects: How many.
+            seed: The same seed gives the same cohort.
+            schedule: Visit times from entry. By default visits are as many and as far apart as
+                in the training cohort.
+            truth: Also return each subject's true parameters, as a second table.
+        """
+        rng = np.random.default_rng(seed)
+        offsets = None if schedule is None else np.unique(np.asarray(schedule, float))
+        if offsets is not None and not (len(offsets) and np.isfinite(offsets).all()):
+            raise InputError(f"schedule must be a list of finite times; got {schedule!r}.")
+        n = whole("n_subjects", n_subjects, 1, 1_000_000)
+        tables = simulation.simulate(
+            self.population.take(rng.integers(len(self.population), size=1)), n, rng, offsets
+        )
+        return tables if truth else tables[0]
+
+    def ordering(self, thresholds: crossings.Thresholds = None, prob: float = 0.9) -> pd.DataFrame:
+        """When the typical subject reaches each threshold, earliest first.
+
+        Each `before ...` column is the probability that the row's feature crosses before that
+        one. `thresholds` defaults to the features' `abnormal`.
+        """
+        return crossings.ordering(self.population, thresholds, prob)
+
+    def orders(self, thresholds: crossings.Thresholds = None) -> pd.Series:
+        """The probability of each whole order of crossing, likeliest first."""
+        return crossings.orders(self.population, thresholds)
+
+    def contrast(
+        self,
+        a: Mapping[str, Any],
+        b: Mapping[str, Any],
+        feature: str,
+        threshold: float | None = None,
+        prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """Covariate profile `a` against `b`: `a`'s crossing time less `b`'s, and the speed ratio.
+
+        A covariate that a profile leaves out is at its mean or commonest level.
+        """
+        return crossings.contrast(self.population, a, b, feature, threshold, prob)
+
+    def add_posterior_predictive(self, seed: int | None = None) -> xr.DataTree:
+        """Add the `posterior_predictive` group to `idata`, and return `idata`."""
+        from pmprog.results.criticism import posterior_predictive
+
+        self.idata["posterior_predictive"] = posterior_predictive(self.subjects, self.idata, seed)
+        return self.idata
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Add the `log_likelihood` group, by cell, that `az.loo` needs, and return `idata`."""
+        from pmprog.results.criticism import log_likelihood
+
+        self.idata["log_likelihood"] = log_likelihood(self.subjects, self.idata)
+        return self.idata
+
+    def add_prior(self, draws: int = 200, seed: int | None = None) -> xr.DataTree:
+        """Add the `prior` and `prior_predictive` groups, and return `idata`."""
+        from pmprog.results.criticism import prior
+
+        self.idata["prior"], self.idata["prior_predictive"] = prior(
+            self.subjects, self.idata, draws, seed
+        )
+        return self.idata
+
+    def _write(
+        self, path: PathLike, data: Mapping[str, xr.Dataset], notes: Mapping[str, Any]
+    ) -> None:
+        verdict = self.diagnostics and asdict(self.diagnostics)
+        write_tree(
+            path,
+            data,
+            "progression",
+            {"spec": self.spec.to_json(), "diagnostics": verdict, "notes": notes},
+        )
+
+    def save(self, path: PathLike) -> None:
+        """One netCDF file with everything, the training data included."""
+        self._write(
+            path,
+            {name: node.to_dataset() for name, node in self.idata.children.items()},
+            self.notes,
+        )
+
+    def publish(self, path: PathLike) -> None:
+        """One netCDF file with the population only: no ID, visit or per-subject value."""
+        draws = {
+            name: self.idata["posterior"].dataset[name].values for name in self.population.values
+        }
+        shared = {"simulated": self.notes.get("simulated", False)}
+        self._write(path, {"posterior": groups.posterior(self.spec, draws)}, shared)
+
+    def report(self, path: PathLike) -> None:
+        """One self-contained HTML page."""
+        from pmprog.report.page import write_report
+
+        write_report(self, path)
+
+    def to_leaspy(self, path: PathLike) -> None:
+        """A Leaspy 2 JSON model with central values of the parameters, on the 0 to 1 scale."""
+        from pmprog.results.leaspy import to_leaspy
+
+        to_leaspy(self, path)
+
+
+def assemble(prepared: Prepared, sample: "Sample") -> Fit:
+    spec, cohort, notes, anchors = prepared
+    constants = groups.constant_data(spec, cohort)
+    constants.update({name: ("subject", anchors[name].to_numpy()) for name in anchors.columns[1:]})
+    data = {
+        "posterior": groups.posterior(spec, sample.variables, sample.traits, cohort.ids),
+        "sample_stats": groups.sample_stats(sample.stats),
+        "observed_data": groups.observed_data(spec, cohort),
+        "constant_data": constants,
+    }
+    return Fit(spec, data, sample.diagnostics, notes)
+
+
+def restore(data: Mapping[str, xr.Dataset], settings: Mapping[str, Any]) -> Fit:
+    """The inverse of `save` and `publish`."""
+    verdict = settings["diagnostics"]
+    return Fit(
+        Spec.from_json(settings["spec"]),
+        data,
+        verdict and Diagnostics(**verdict),
+        settings["notes"],
+    )

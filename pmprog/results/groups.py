@@ -1,0 +1,118 @@
+"""A fit as ArviZ groups, and the groups that are added on request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pmprog import __version__
+from pmprog.data.cohort import Cohort
+from pmprog.data.events import Exposure
+from pmprog.inference.posterior import dimensions
+from pmprog.model.cells import cells, groups
+from pmprog.model.spec import Spec
+from pmprog.results.population import Population, Traits
+
+SAMPLE = ("chain", "draw")
+
+
+def _dataset(variables: Mapping[str, Any], labels: Mapping[str, Any]) -> xr.Dataset:
+    data = xr.Dataset(
+        variables, attrs={"inference_library": "pmprog", "inference_library_version": __version__}
+    )
+    return data.assign_coords(
+        {dim: labels.get(str(dim), np.arange(n)) for dim, n in data.sizes.items()}
+    )
+
+
+def posterior(
+    spec: Spec,
+    variables: Mapping[str, np.ndarray],
+    traits: np.ndarray | None = None,
+    ids: Any = None,
+) -> xr.Dataset:
+    """`traits` has the axes (chain, draw, subject, trait)."""
+    arrays = {
+        name: ((*SAMPLE, *dims), variables[name])
+        for name, dims in dimensions(spec).items()
+        if name in variables
+    }
+    if traits is not None:
+        arrays |= {
+            "tau": ((*SAMPLE, "subject"), traits[..., 1]),
+            "xi": ((*SAMPLE, "subject"), traits[..., 0]),
+        }
+        if spec.n_sources:
+            arrays["sources"] = ((*SAMPLE, "subject", "source"), traits[..., 2:])
+    data = _dataset(arrays, spec.coords | {"subject": ids})
+    data["tau_mean"].attrs["time"] = spec.timing.meaning
+    return data
+
+
+def sample_stats(stats: Mapping[str, np.ndarray]) -> xr.Dataset:
+    return _dataset({name: (SAMPLE, values) for name, values in stats.items()}, {})
+
+
+def observed_data(spec: Spec, cohort: Cohort) -> xr.Dataset:
+    """`y` by cell, on the model's scale, labelled with each cell's subject, time and feature."""
+    visit, feature = cells(cohort)
+    labels = {
+        "cell_subject": cohort.ids[cohort.subject[visit]],
+        "cell_time": cohort.time[visit],
+        "cell_feature": np.array(spec.names, dtype=object)[feature],
+    }
+    data = _dataset({"y": ("cell", cohort.y[visit, feature])}, {})
+    return data.assign_coords({name: ("cell", values) for name, values in labels.items()})
+
+
+def constant_data(spec: Spec, cohort: Cohort) -> xr.Dataset:
+    """The whole training cohort. `to_cohort` is its inverse."""
+    arrays: dict[str, Any] = {
+        "visit_subject": ("visit", cohort.subject),
+        "time": ("visit", cohort.time),
+        "value": (("visit", "feature"), cohort.y),
+    }
+    if spec.covariates:
+        arrays["x"] = (("subject", "covariate"), cohort.x)
+    if cohort.events:
+        arrays |= {f"event_{name}": ("subject", x) for name, x in cohort.events._asdict().items()}
+    return _dataset(arrays, spec.coords).assign_coords(subject=cohort.ids)
+
+
+def to_cohort(data: xr.Dataset) -> Cohort:
+    ids = data["subject"].values.astype(object)
+    x = data["x"].values if "x" in data else np.zeros((len(ids), 0))
+    events = None
+    if "event_end" in data:
+        events = Exposure(*(data[f"event_{name}"].values for name in Exposure._fields))
+    return Cohort(
+        ids, data["visit_subject"].values, data["time"].values, data["value"].values, x, events
+    )
+
+
+def posterior_predictive(
+    population: Population, cohort: Cohort, traits: Traits, rng: np.random.Generator
+) -> np.ndarray:
+    """(draw, cell): the training cells measured again, on the model's scale."""
+    visit, feature = cells(cohort)
+    y = np.empty((len(population), len(visit)))
+    for k, outcome in enumerate(population.spec.outcomes):
+        rows = visit[feature == k]
+        at_cells = traits.take(cohort.subject[rows])
+        logit = population.logit(k, at_cells, at_cells.rt(cohort.time[rows]))
+        y[:, feature == k] = outcome.to_model(population.measure(k, logit, rng))
+    return y
+
+
+def merge_cells(spec: Spec, cohort: Cohort, data: Any, *, counts: bool) -> np.ndarray:
+    """(chain, draw, cell) from PyMC's variable for each group. Step `counts` are rescaled."""
+    parts = groups(spec, cohort)
+    merged = np.empty((data.sizes["chain"], data.sizes["draw"], int(cohort.counts.sum())))
+    for name, (outcome, chosen) in parts.items():
+        merged[..., chosen] = data[name].values / (outcome.steps if counts and outcome.steps else 1)
+    return merged
+
+
+def by_cell(values: np.ndarray, observed: xr.Dataset) -> xr.Dataset:
+    return _dataset({"y": ((*SAMPLE, "cell"), values)}, {}).assign_coords(observed.coords)

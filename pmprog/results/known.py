@@ -1,0 +1,35 @@
+"""Subjects whose parameters are given, not estimated."""
+
+from typing import Any
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.columns import numeric_column
+from pmprog.data.covariates import subject_table
+from pmprog.data.names import find_column
+from pmprog.data.tables import read_table
+from pmprog.errors import InputError
+from pmprog.results.population import Population, Traits
+from pmprog.results.subjects import Subjects
+
+
+def subjects_from(population: Population, source: Any) -> Subjects:
+    spec = population.spec
+    table = read_table(source, required=["ID", "tau", "xi"], text=["ID"])
+    table = table.rename(columns={find_column(table, "ID"): "ID"})
+    names = ["xi", "tau", *(f"sources_{s}" for s in range(spec.n_sources))]
+    if f"sources_{spec.n_sources}" in table:
+        raise InputError(f"The table has more sources than the model's {spec.n_sources}.")
+    values = np.column_stack([numeric_column(table, name) for name in names])
+    ids = table["ID"].to_numpy(object)
+    if (wrong := table["ID"].duplicated() | table["ID"].isna()).any():
+        raise InputError(f"Each subject needs one row with an ID; see ID {ids[wrong][0]!r}.")
+    for row, column in np.argwhere(np.isnan(values))[:1]:
+        raise InputError(f"Column {names[column]!r} is empty for subject {ids[row]!r}.")
+    x = np.zeros((len(ids), 0))
+    if covariates := spec.covariates:
+        x = covariates.design(subject_table(table, covariates.formula, covariates.sources))
+    cohort = Cohort(ids, np.zeros(0, int), np.zeros(0), np.zeros((0, len(spec.outcomes))), x)
+    traits = Traits.stacked(np.broadcast_to(values, (len(population), *values.shape)), x)
+    return Subjects(population, cohort, traits, table[["ID"]])

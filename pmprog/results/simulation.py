@@ -1,0 +1,94 @@
+"""Simulated cohorts from one draw of the population."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.outcomes import Outcome
+from pmprog.data.visits import read_visits
+from pmprog.model.hazard import Hazard
+from pmprog.model.spec import Timing
+from pmprog.results.population import Population
+
+
+def _schedule(timing: Timing, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The subject and time of each visit, with the training cohort's entry, number and spacing."""
+    counts = 1 + rng.poisson(timing.visits - 1, n)
+    subject = np.repeat(np.arange(n), counts)
+    elapsed = np.cumsum(timing.gap * rng.uniform(0.75, 1.25, len(subject)))
+    entry = rng.normal(timing.entry_mean, timing.entry_sd, n)
+    return subject, entry[subject] + (elapsed - elapsed[counts.cumsum() - counts][subject])
+
+
+def _event_times(risk: Hazard, entry: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(subject, cause): when each cause would strike, by inverting its cumulative hazard."""
+    with np.errstate(all="ignore"):
+        wait = rng.standard_exponential(risk.level.shape) / np.exp(risk.log(entry))
+        wait = np.where(risk.rate == 0, wait, np.log1p(wait * risk.rate) / risk.rate)[0]
+    return entry[:, None] + np.where(np.isnan(wait), np.inf, wait)
+
+
+def _declaration(outcome: Outcome) -> dict[str, Any]:
+    """The arguments of a `Feature` that gives this outcome's scale and family."""
+    scale: dict[str, Any] = {"best": outcome.origin, "worst": outcome.to_user(1.0)}
+    if outcome.linear and not np.isfinite(outcome.valid).all() and outcome.span != 1:
+        scale = {"direction": "rises" if outcome.span > 0 else "falls"}
+    own: dict[str, Any] = {"step": abs(outcome.span) / outcome.steps} if outcome.steps else {}
+    if np.isfinite(outcome.limits).any():
+        own = {"detection_limits": outcome.limits}
+    return (
+        scale
+        | own
+        | {"valid": outcome.valid, "family": outcome.family, "abnormal": outcome.abnormal}
+    )
+
+
+def simulate(
+    population: Population, n: int, rng: np.random.Generator, offsets: np.ndarray | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Visits, and each subject's true traits. `population` has one draw.
+
+    `offsets` are the visit times from entry, the same for everyone.
+    """
+    spec = population.spec
+    ids = np.array([f"sim-{i + 1:0{len(str(n))}d}" for i in range(n)], dtype=object)
+    columns = spec.covariates.sample(n, rng) if spec.covariates else pd.DataFrame(index=range(n))
+    x = spec.covariates.design(columns) if spec.covariates else np.zeros((n, 0))
+    traits, subtype = population.new_subjects(x, rng)
+    subject, time = _schedule(spec.timing, n, rng)
+    entry = time[np.searchsorted(subject, np.arange(n))]
+    if offsets is not None:
+        subject, time = np.repeat(np.arange(n), len(offsets)), (entry[:, None] + offsets).ravel()
+
+    if causes := spec.causes:
+        entry = time[np.searchsorted(subject, np.arange(n))]
+        closing = time[np.searchsorted(subject, np.arange(n), "right") - 1] + spec.timing.gap / 2
+        strikes = _event_times(population.hazard(traits), entry, rng)
+        first = strikes.min(1)
+        columns[causes.event.time] = np.minimum(first, closing)
+        columns[causes.event.observed] = np.array(causes.codes)[strikes.argmin(1)] * (
+            first < closing
+        )
+        if causes.event.left:
+            columns[causes.event.left] = np.nan
+        alive = time <= np.where(causes.terminal, strikes, np.inf).min(1)[subject]
+        subject, time = subject[alive], time[alive]
+
+    at_visits = traits.take(subject)
+    values = {
+        name: population.measure(k, population.logit(k, at_visits, at_visits.rt(time)), rng)[0]
+        for k, name in enumerate(spec.names)
+    }
+    own = {name: column.to_numpy()[subject] for name, column in columns.items()}
+    visits = read_visits(pd.DataFrame({"ID": ids[subject], "TIME": time, **values, **own}))
+    visits.attrs["pmprog"]["time_meaning"] = spec.timing.meaning
+    visits.attrs |= {
+        "simulated": True,
+        "features": {o.name: _declaration(o) for o in spec.outcomes},
+    }
+    sources = {f"sources_{s}": column for s, column in enumerate(traits.sources[0].T)}
+    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0], "xi": traits.xi[0], **sources}).join(
+        columns
+    )
+    return visits, truth.assign(subtype=subtype[0]) if spec.n_subtypes > 1 else truth

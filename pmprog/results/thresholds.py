@@ -1,0 +1,115 @@
+"""When the typical subject crosses clinical thresholds: in which order, and by covariates."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmprog.arguments import finite
+from pmprog.errors import InputError
+from pmprog.model.spec import Spec
+from pmprog.results.population import Population
+from pmprog.results.tables import interval
+
+type Thresholds = Mapping[str, float] | None
+
+
+def resolve(spec: Spec, feature: str, threshold: float | None) -> tuple[int, float]:
+    """The feature's position, and the threshold given or else declared."""
+    k = spec.position(feature)
+    threshold = spec.outcomes[k].abnormal if threshold is None else threshold
+    if threshold is None:
+        raise InputError(f"Give a threshold for {feature!r}, or declare Feature(abnormal=...).")
+    return k, finite(f"The threshold for {feature!r}", threshold)
+
+
+def notes(spec: Spec, k: int, threshold: float, times: np.ndarray) -> np.ndarray:
+    """For each crossing time, why to be careful with it, or an empty text."""
+    outcome, (first, last) = spec.outcomes[k], spec.timing.seen
+    ends = f"the curve runs from {outcome.origin:g} towards {outcome.to_user(1):g}"
+    cases = {
+        f"never reached: {ends}": times == np.inf,
+        f"past it at all times: {ends}": times == -np.inf,
+        "beyond the observed values": np.full(
+            times.shape, not outcome.seen[0] <= threshold <= outcome.seen[1]
+        ),
+        "beyond the observed times": (times < first) | (times > last),
+    }
+    return np.select(list(cases.values()), list(cases), "")
+
+
+def _crossings(
+    population: Population, thresholds: Thresholds
+) -> tuple[dict[str, tuple[int, float]], np.ndarray]:
+    """The thresholds by feature, and the (draw, feature) times of the typical subject."""
+    spec = population.spec
+    given = thresholds or {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
+    if not given:
+        raise InputError(
+            "An order needs clinical thresholds, because an order of midpoints only reflects the "
+            "scales. Pass thresholds={'feature': value, ...} or declare Feature(abnormal=...)."
+        )
+    levels = {name: resolve(spec, name, level) for name, level in given.items()}
+    typical = population.typical()
+    return levels, np.hstack(
+        [population.crossing(k, typical, level) for k, level in levels.values()]
+    )
+
+
+def ordering(population: Population, thresholds: Thresholds, prob: float) -> pd.DataFrame:
+    levels, times = _crossings(population, thresholds)
+    table = pd.DataFrame(interval(times, prob), pd.Index(list(levels), name="feature"))
+    table.insert(0, "threshold", [level for _, level in levels.values()])
+    table["note"] = [
+        str(notes(population.spec, *levels[name], np.array(t)))
+        for name, t in table["median"].items()
+    ]
+    table["extrapolated"] = table["note"] != ""
+    for j in np.argsort(table["median"].to_numpy(), kind="stable"):
+        table[f"before {table.index[j]}"] = (times < times[:, j, None]).mean(0)
+    return table.sort_values("median", kind="stable")
+
+
+def orders(population: Population, thresholds: Thresholds) -> pd.Series:
+    levels, times = _crossings(population, thresholds)
+    sequences = np.array(list(levels))[times.argsort(1, kind="stable")]
+    labels = pd.Series([" < ".join(names) for names in sequences], name="order")
+    return labels.value_counts(normalize=True).rename("probability")
+
+
+def contrast(
+    population: Population,
+    a: Mapping[str, Any],
+    b: Mapping[str, Any],
+    feature: str,
+    threshold: float | None,
+    prob: float,
+) -> pd.DataFrame:
+    spec = population.spec
+    if not spec.covariates:
+        raise InputError("contrast needs a model with covariates.")
+    k, level = resolve(spec, feature, threshold)
+    traits = population.typical(np.array([spec.covariates.profile(a), spec.covariates.profile(b)]))
+    times = population.crossing(k, traits, level)
+    if not np.isfinite(times).all():
+        raise InputError(
+            f"The threshold {level:g} of {feature!r} is {notes(spec, k, level, times[0])[0]}."
+        )
+    gap, ratio = times[:, 0] - times[:, 1], np.exp(traits.xi[:, 0] - traits.xi[:, 1])
+    table = pd.DataFrame(
+        interval(np.column_stack([gap, ratio]), prob), ["crossing_difference", "speed_ratio"]
+    )
+    table["probability_above"] = [(gap > 0).mean(), (ratio > 1).mean()]
+    first, second = (", ".join(f"{name}={value}" for name, value in p.items()) for p in (a, b))
+    when, pace = (table.iloc[row] for row in range(2))
+    sign = 1 if when["median"] > 0 else -1
+    low, high = sorted([sign * when["lower"], sign * when["upper"]])
+    table["statement"] = [
+        f"With {first}, {feature} reaches {level:g} {abs(when['median']):.3g} {spec.timing.unit} "
+        f"{'later' if sign > 0 else 'earlier'} than with {second} "
+        f"({prob:.0%} interval {low:.3g} to {high:.3g}).",
+        f"With {first}, progression is {pace['median']:.2f} times as fast as with {second} "
+        f"({prob:.0%} interval {pace['lower']:.2f} to {pace['upper']:.2f}).",
+    ]
+    return table
