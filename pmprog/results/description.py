@@ -1,0 +1,122 @@
+"""What was understood of a table of visits, as plain data and as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.events import Causes, Exposure
+from pmprog.data.outcomes import Outcome
+from pmprog.model.hazard import observed_causes
+from pmprog.model.spec import Spec
+
+
+def _scale(outcome: Outcome) -> str:
+    if outcome.linear:
+        return f"linear, {'rises' if outcome.span > 0 else 'falls'}"
+    steps = f" in steps of {abs(outcome.span) / outcome.steps:g}" if outcome.steps else ""
+    return f"{outcome.origin:g} to {outcome.to_user(1):g}{steps}"
+
+
+def _feature(outcome: Outcome, y: np.ndarray | None) -> dict[str, Any]:
+    found: dict[str, Any] = {"family": outcome.family, "scale": _scale(outcome)}
+    if y is not None:
+        values = outcome.to_user(y[~np.isnan(y)])
+        found["count"] = len(values)
+        for key, reduce in {"mean": np.mean, "min": np.min, "max": np.max}.items():
+            found[key] = round(float(reduce(values)), 12) + 0.0 if len(values) else float("nan")
+    return found
+
+
+def _causes(causes: Causes, events: Exposure | None) -> dict[int, dict[str, Any]]:
+    found: dict[int, dict[str, Any]] = {
+        code: {"terminal": end} for code, end in zip(causes.codes, causes.terminal, strict=True)
+    }
+    if events:
+        for code, count in zip(found, observed_causes(events, len(found)).sum(0), strict=True):
+            found[code]["events"] = int(count)
+    return found
+
+
+def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dict[str, Any]:
+    """Numbers, texts, lists and dicts only, in the user's units and with no subject's ID.
+
+    The arguments come from `model.prepare(visits)` or from a fit. Without a cohort, as in a
+    published model, the counts are absent.
+    """
+    events = cohort.events if cohort else None
+    found = {
+        "simulated": bool(notes.get("simulated")),
+        "time_meaning": spec.timing.meaning,
+        "features": {
+            outcome.name: _feature(outcome, cohort.y[:, k] if cohort else None)
+            for k, outcome in enumerate(spec.outcomes)
+        },
+        "covariates": list(spec.coords["covariate"]),
+        "causes": _causes(spec.causes, events) if spec.causes else {},
+        "unused_columns": list(notes.get("unused_columns", ())),
+        "missing_codes": dict(notes.get("missing_codes", {})),
+        "repeated_rows": notes.get("repeated_rows", 0),
+        "dropped_subjects": notes.get("dropped_subjects", 0),
+    }
+    if cohort:
+        found |= {
+            "subjects": len(cohort),
+            "visits": len(cohort.time),
+            "time_range": [float(cohort.time.min()), float(cohort.time.max())],
+            "subjects_without_values": int((cohort.counts.sum(1) == 0).sum()),
+        }
+    if events:
+        found["never_at_risk"] = int((events.end <= events.entry).sum())
+    return found
+
+
+def _cause(cause: Mapping[str, Any]) -> str:
+    kind = "terminal" if cause["terminal"] else "not terminal"
+    return f"{cause['events']:,} events, {kind}" if "events" in cause else kind
+
+
+def facts(found: Mapping[str, Any]) -> dict[str, str]:
+    """A description, less its features, as labelled lines. What does not apply is left out."""
+    span = ", from {:g} to {:g}".format(*found["time_range"]) if "time_range" in found else ""
+    lines = {
+        "Data": "simulated" * found["simulated"],
+        "Subjects": found.get("subjects"),
+        "Visits": found.get("visits"),
+        "Time": found["time_meaning"] + span,
+        "Covariates": ", ".join(found["covariates"]),
+        **{f"Cause {code}": _cause(cause) for code, cause in found["causes"].items()},
+        "Subjects never at risk": found.get("never_at_risk"),
+        "Subjects with no values": found.get("subjects_without_values"),
+        "Subjects dropped for an empty covariate": found["dropped_subjects"],
+        "Missing codes blanked": ", ".join(
+            f"{name} ({count:,})" for name, count in found["missing_codes"].items()
+        ),
+        "Repeated rows counted once": found["repeated_rows"],
+        "Unused columns": ", ".join(found["unused_columns"]),
+    }
+    return {
+        label: f"{value:,}" if isinstance(value, int) else value
+        for label, value in lines.items()
+        if value
+    }
+
+
+def feature_rows(found: Mapping[str, Any]) -> list[list[str]]:
+    """A description's features as rows of text, the header first."""
+    features = found["features"]
+    rows = [["feature", *next(iter(features.values()))]]
+    for name, feature in features.items():
+        cells = (f"{x:.5g}" if isinstance(x, float) else str(x) for x in feature.values())
+        rows.append([name, *cells])
+    return rows
+
+
+def describe_text(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> str:
+    """`describe` for a terminal."""
+    found = describe(spec, cohort, notes)
+    rows = feature_rows(found)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join([*(f"{label}: {text}" for label, text in facts(found).items()), "", *table])
