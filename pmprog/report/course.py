@@ -1,0 +1,124 @@
+"""Plots of the population: its curves, its subtypes, its order of features and its covariates."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pmprog.errors import InputError
+from pmprog.report import axes, effects, samples
+from pmprog.report.axes import BLUE, GREY, Names, Panels
+from pmprog.results.fit import Fit
+from pmprog.results.population import Population, Traits
+from pmprog.results.tables import interval
+from pmprog.results.thresholds import Thresholds
+
+_DRAWS = 500
+_GRID = 60
+
+
+def disease_label(fit: Fit) -> str:
+    return f"Disease time (typical subject's {fit.spec.timing.meaning})"
+
+
+def _grid(fit: Fit) -> np.ndarray:
+    timing = fit.spec.timing
+    return timing.centre + timing.spread * np.linspace(-2.5, 2.5, _GRID)
+
+
+def _course(
+    population: Population, k: int, traits: Traits, rt: np.ndarray, prob: float
+) -> dict[str, np.ndarray]:
+    values = population.curve(k, population.logit(k, traits, rt))
+    return interval(values.clip(*population.spec.outcomes[k].valid), prob)
+
+
+def curves(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+    """The typical course of each feature, over the cohort aligned on disease time.
+
+    The dark band is the uncertainty of the typical curve. The light one holds `prob` of the
+    subjects' own curves at the same disease time, without measurement noise.
+    """
+    chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
+    grid, typical = _grid(fit), population.typical()
+    if fit.cohort:
+        shown = samples.sample(fit.subjects, samples.MOST_LINES)
+        time = samples.disease_time(shown)
+        low, high = np.quantile(time, [0.005, 0.995])
+        grid = np.linspace(min(low, grid[_GRID // 5]), max(high, grid[-_GRID // 5]), _GRID)
+    rt = typical.rt(grid)
+    anyone = population.new_subjects(typical.x, np.random.default_rng(0))[0]
+    panels = axes.panels(ax, len(chosen))
+    for k, panel in zip(chosen, panels, strict=True):
+        outcome, found = fit.spec.outcomes[k], _course(population, k, typical, rt, prob)
+        if fit.cohort:
+            _spaghetti(panel, shown.cohort.subject, time, outcome.to_user(shown.cohort.y[:, k]))
+        if fit.spec.n_sources:
+            spread = _course(population, k, anyone, rt, prob)
+            axes.band(panel, grid, spread, BLUE, f"{prob:.0%} of subjects", 0.16)
+        if len(fit.population) > 1:
+            axes.band(panel, grid, found, BLUE, f"{prob:.0%} interval", 0.45)
+        panel.plot(grid, found["median"], color=BLUE, lw=1.6, label="Typical")
+        panel.set_xlim(grid[0], grid[-1])
+        axes.mark_threshold(panel, outcome)
+        axes.label_feature(panel, outcome, disease_label(fit))
+    axes.legend(panels[0], fit.spec.outcomes[chosen[0]].span > 0)
+    return axes.unpack(panels)
+
+
+def _spaghetti(ax: Axes, subject: np.ndarray, time: np.ndarray, values: np.ndarray) -> None:
+    """All subjects as one broken line, which draws far faster than a line each."""
+    subject, time, values = (a[~np.isnan(values)] for a in (subject, time, values))
+    breaks, alone = np.flatnonzero(np.diff(subject)) + 1, np.bincount(subject)[subject] == 1
+    style: dict[str, Any] = {"color": GREY, "alpha": 0.45, "zorder": 0}
+    ax.plot(np.insert(time, breaks, np.nan), np.insert(values, breaks, np.nan), lw=0.4, **style)
+    ax.plot(time[alone], values[alone], ".", ms=3, mew=0, **style)
+
+
+def subtypes(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+    """The curves of each subtype's typical subject, with the subtypes' shares in the legend."""
+    if fit.spec.n_subtypes == 1:
+        raise InputError("This plot needs a model fitted with subtypes=2 or more.")
+    chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
+    grid, panels = _grid(fit), axes.panels(ax, len(chosen))
+    for k, panel in zip(chosen, panels, strict=True):
+        for j, share in enumerate(population.shares.mean(0)):
+            traits, name = population.typical(subtype=j), f"Subtype {j} ({share:.0%})"
+            found, dashes = _course(population, k, traits, traits.rt(grid), prob), ("-", "--", ":")
+            axes.band(panel, grid, found, axes.colour(j), None, 0.2)
+            panel.plot(grid, found["median"], color=axes.colour(j), ls=dashes[j % 3], label=name)
+        axes.label_feature(panel, fit.spec.outcomes[k], fit.spec.timing.meaning)
+    axes.legend(panels[0], fit.spec.outcomes[chosen[0]].span > 0)
+    return axes.unpack(panels)
+
+
+def ordering(
+    fit: Fit, thresholds: Thresholds = None, *, prob: float = 0.9, ax: Axes | None = None
+) -> Axes:
+    """When the typical subject reaches each threshold. A hollow point is an extrapolation."""
+    table = fit.ordering(thresholds, prob)
+    panel = axes.panels(ax, 1, (6.5, 1 + axes.ROW * len(table)))[0]
+    names = [f"{name} at {level:g}" for name, level in table["threshold"].items()]
+    axes.intervals(panel, names, table, table["extrapolated"].to_numpy())
+    for row in np.flatnonzero(np.isinf(table["median"])):
+        note = table["note"].iloc[row].partition(":")[0]
+        panel.text(0.02, row, note, transform=panel.get_yaxis_transform(), va="center", color=GREY)
+    axes.label(panel, f"When the threshold is reached ({fit.spec.timing.meaning})")
+    return panel
+
+
+def covariates(fit: Fit, *, prob: float = 0.95, ax: Panels = None) -> np.ndarray:
+    """Two panels: each covariate's effect on the reference time, and on the speed.
+
+    A column with two values is compared between them, and any other over one standard deviation.
+    """
+    found = effects.by_covariate(fit.population, prob)
+    panels = axes.panels(ax, 2, (5.0, 1 + axes.ROW * len(found.names)))
+    for panel, values, null in zip(panels, (found.delay, found.speed), (0, 1), strict=True):
+        panel.axvline(null, color=GREY, lw=0.8)
+        axes.intervals(panel, found.names, values)
+    panels[1].set_xscale("log")
+    axes.ratio_ticks(panels[1].xaxis)
+    axes.label(panels[0], f"Reference time, later by ({fit.spec.timing.unit})")
+    axes.label(panels[1], "Speed, times as fast")
+    return panels

@@ -1,0 +1,170 @@
+"""What a fit found, in plain sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pmprog.report import effects
+from pmprog.results.fit import Fit
+from pmprog.results.tables import interval
+
+PROB = 0.95
+_MOST_LINES = 15
+_Z90 = 1.645
+
+
+def number(x: float, scale: float) -> str:
+    """`x` rounded to between 0.5% and 5% of `scale`, so that no unit is assumed."""
+    digits = max(1 - int(np.floor(np.log10(scale / 2))), 0)
+    return f"{round(float(x), digits) + 0.0:.{digits}f}"
+
+
+def estimate(found: Mapping[str, Any] | Any, scale: float, unit: str = "") -> str:
+    """The median with its interval, unless that is a single point."""
+    median, lower, upper = (number(found[key], scale) for key in ("median", "lower", "upper"))
+    point = f"{median} {unit}".strip()
+    return point if found["lower"] == found["upper"] else f"{point} ({lower} to {upper})"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else [*names]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _thresholds(fit: Fit) -> Iterator[str]:
+    spec = fit.spec
+    if all(outcome.abnormal is None for outcome in spec.outcomes):
+        yield (
+            "No clinical threshold was declared, so no order of features is given. "
+            "Declare them with Feature(abnormal=...)."
+        )
+        return
+    table = fit.ordering(prob=PROB)
+    for name, row in table.iterrows():
+        level, note = f"{row['threshold']:g}", row["note"]
+        if np.isinf(row["median"]):
+            yield f"{name} does not cross {level} ({note})."
+            continue
+        when = f"{spec.timing.meaning} {estimate(row, spec.timing.spread)}"
+        caution = f" This is an extrapolation {note}." if note else ""
+        yield f"{name} typically reaches {level} at {when}.{caution}"
+    reached = table[np.isfinite(table["median"])]["threshold"].to_dict()
+    if len(reached) > 1:
+        orders = fit.orders(reached)
+        sure = f", with probability {chance(orders.iloc[0])}" * (len(fit.population) > 1)
+        yield f"The likeliest order for the typical subject is {orders.index[0]}{sure}."
+
+
+def chance(p: float) -> str:
+    """A probability that claims no certainty."""
+    return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
+
+
+def _variation(fit: Fit) -> Iterator[str]:
+    p, spec, timing = fit.population.values, fit.spec, fit.spec.timing
+    alike = ["covariates"] * bool(spec.covariates) + ["subtype"] * (spec.n_subtypes > 1)
+    who = "Nine subjects in ten" + (f" with the same {listed(alike)}" if alike else "")
+    reach = estimate(interval(_Z90 * p["tau_std"], PROB), timing.spread, timing.unit)
+    yield f"{who} are within {reach} of the typical timing, earlier or later."
+    factor = np.exp(_Z90 * np.median(p["xi_std"]))
+    yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed."
+    yield (
+        f"The mean reference time is {timing.meaning} "
+        f"{estimate(interval(p['tau_mean'], PROB), timing.spread)}. It lines subjects up with one "
+        "another and has no clinical meaning."
+    )
+    if n := spec.n_sources:
+        yield (
+            "Sources are patterns in which some features run ahead of others. Of the "
+            f"{n} fitted, {effects.active_sources(fit.population)} carry variance (at least "
+            f"{effects.LEAST_SHARE:.0%} each of the variance between subjects)."
+        )
+
+
+def _clear(found: Mapping[str, Any], null: float) -> Any:
+    """1 or -1 where the interval lies above or below `null`, else 0."""
+    return 1 * (found["lower"] > null) - 1 * (found["upper"] < null)
+
+
+def _timing_and_speed(fit: Fit, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
+    timing, sign = fit.spec.timing, 1 if delay["median"] >= 0 else -1
+    low, high = sorted([sign * delay["lower"], sign * delay["upper"]])
+    gap = {"median": abs(delay["median"]), "lower": low, "upper": high}
+    when = estimate(gap, timing.spread, f"{timing.unit} {'later' if sign > 0 else 'earlier'}")
+    pace = estimate(speed, 1, "times as fast")
+    when = when if _clear(delay, 0) else f"no clear difference in timing, at {when}"
+    pace = pace if _clear(speed, 1) else f"no clear difference in speed, at {pace}"
+    return f"{when}; {pace}."
+
+
+def _covariates(fit: Fit) -> Iterator[str]:
+    if not (covariates := fit.spec.covariates):
+        return
+    found, names = effects.by_covariate(fit.population, PROB), np.array(fit.spec.names)
+    for j, name in enumerate(found.names):
+        delay, speed, shift = ({k: v[j] for k, v in part.items()} for part in found[1:])
+        profile = [
+            f"{listed(names[chosen].tolist())} {'is' if chosen.sum() == 1 else 'are'} {word}"
+            for sign, word in ((1, "worse"), (-1, "better"))
+            if (chosen := _clear(shift, 0) == sign).any()
+        ]
+        rest = f" At the same stage, {'; '.join(profile)}." if profile else ""
+        yield f"{name}: {_timing_and_speed(fit, delay, speed)}{rest}"
+    means = ", ".join(f"{name} = {mean:.3g}" for name, mean in covariates.reference.items())
+    yield f'The "typical subject" has the reference profile, which is the cohort\'s mean: {means}.'
+
+
+def _subtypes(fit: Fit) -> Iterator[str]:
+    population = fit.population
+    for j in range(fit.spec.n_subtypes * (fit.spec.n_subtypes > 1)):
+        share = estimate(interval(100 * population.shares[:, j], PROB), 100, "%").replace(" %", "%")
+        xi, tau = population.offsets[:, j, :2].T
+        contrast = _timing_and_speed(fit, interval(tau, PROB), interval(np.exp(xi), PROB))
+        yield f"Subtype {j} holds {share} of subjects. Against the cohort's mean: {contrast}"
+
+
+def _events(fit: Fit, described: Mapping[str, Any]) -> Iterator[str]:
+    timing = fit.spec.timing
+    for j, (code, cause) in enumerate(described["causes"].items()):
+        step = float(f"{timing.spread / 2:.1g}")
+        ratio = interval(np.exp(step * fit.population.values["hazard_rt"][:, j]), PROB)
+        count = f" ({cause['events']:,} events)" if "events" in cause else ""
+        kind = "terminal, so forecasts assume surviving it" if cause["terminal"] else "not terminal"
+        yield (
+            f"Cause {code}{count} is {kind}. Being {step:g} {timing.unit} further along in disease "
+            f"time multiplies its hazard by {estimate(ratio, 1)}, other things being equal."
+        )
+    if never := described.get("never_at_risk"):
+        yield (
+            f"{never:,} subject(s) were never at risk: their event or censoring came at or before "
+            "their first visit. Their visits are fitted all the same."
+        )
+
+
+def _flat(fit: Fit) -> Iterator[str]:
+    if names := effects.flat_features(fit.population):
+        yield (
+            f"No clear progression in {listed(names)}: over the times studied, the typical curve "
+            f"may move by less than {effects.LEAST_CHANGE:.0%} of the range of values."
+        )
+
+
+def _bounded(lines: list[str]) -> list[str]:
+    """The last line of a topic sums it up, so it always stays."""
+    if len(lines) <= _MOST_LINES + 2:
+        return lines
+    return [*lines[:_MOST_LINES], f"({len(lines) - _MOST_LINES - 1} more are left out.)", lines[-1]]
+
+
+def findings(fit: Fit, described: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Sentences by topic. Brackets hold `PROB` intervals. `described` comes from `describe`."""
+    topics = {
+        "Thresholds and their order": _thresholds(fit),
+        "Features that change little": _flat(fit),
+        "How subjects differ": _variation(fit),
+        "Covariates": _covariates(fit),
+        "Events": _events(fit, described),
+        "Subtypes": _subtypes(fit),
+    }
+    return {topic: _bounded(lines) for topic, found in topics.items() if (lines := list(found))}

@@ -1,0 +1,148 @@
+"""The report of a fit: one self-contained HTML page."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pmprog.report import chains, course, events, individuals, predictive, samples
+from pmprog.report.axes import ROW, wrap
+from pmprog.report.findings import PROB, findings
+from pmprog.report.rendering import Frame, Image, draw, write_page
+from pmprog.results.description import describe, facts, feature_rows
+from pmprog.results.files import PathLike
+from pmprog.results.fit import Fit
+from pmprog.results.tables import summarize
+
+MOST_FEATURES = 15
+_MOST_COVARIATES = 12
+_LOGARITHMS = ("log_g_mean", "log_g", "log_v0")
+_WIDE = Frame(4.95, 3.0, top=0.15)
+
+
+class Section(NamedTuple):
+    title: str
+    caption: str
+    images: list[Image]
+    columns: int = 3
+
+
+def _sampled(n: int, most: int) -> str:
+    return f" This shows a random sample of {most:,} of the {n:,} subjects." if n > most else ""
+
+
+def _rows(names: list[str]) -> Frame:
+    """Room for an interval plot whose labels begin with these names."""
+    longest = max(len(line) for name in names for line in wrap(name + " at 0.000").split("\n"))
+    return _WIDE._replace(height=0.9 + ROW * len(names), left=0.3 + 0.075 * longest)
+
+
+def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
+    spec, frames = fit.spec, [Frame()] * len(names)
+    levels = {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
+    caption = "The curve of the typical subject."
+    if fit.cohort:
+        caption += " Each grey line is a subject, shifted and stretched onto that subject's clock."
+        caption += _sampled(len(fit.cohort), samples.MOST_LINES)
+    caption += " The light band holds 90% of subjects' own curves." * bool(spec.n_sources)
+    caption += " A dashed line is the clinical threshold." * bool(levels)
+    yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))
+    if levels := dict(list(levels.items())[:MOST_FEATURES]):
+        yield Section(
+            "Order of features",
+            f"When the typical subject reaches each threshold, with {PROB:.0%} intervals. A hollow "
+            "point is an extrapolation.",
+            draw(partial(course.ordering, fit, levels, prob=PROB), [_rows(list(levels))]),
+            2,
+        )
+    if spec.covariates:
+        labels = [f"{name} against" for name in spec.covariates.columns]
+        yield Section(
+            "Covariate effects",
+            f"Each with the others held equal, and with {PROB:.0%} intervals. They are "
+            "associations, and need not be causes.",
+            draw(partial(course.covariates, fit, prob=PROB), [_rows(labels)] * 2),
+            2,
+        )
+    if spec.n_subtypes > 1:
+        yield Section(
+            "Subtypes",
+            "The typical subject of each subtype, with 90% intervals and the subtype's share.",
+            draw(partial(course.subtypes, fit, names), frames),
+        )
+
+
+def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
+    if not fit.cohort:
+        return
+    sampled = _sampled(len(fit.cohort), samples.MOST_POINTS)
+    yield Section(
+        "Timing and speed",
+        f"Each point is a subject. Further left is earlier, and higher is faster.{sampled}",
+        draw(partial(individuals.speeds, fit.subjects), [_WIDE]),
+        2,
+    )
+    if record := fit.cohort.events:
+        yield Section(
+            "Predicted and observed events",
+            "Steps are what happened to the subjects at risk. Dashed curves, with 90% intervals, "
+            "are predicted from first visits and covariates alone, without a subject's own event "
+            "record." + _sampled(int((record.end > record.entry).sum()), samples.MOST_POINTS),
+            draw(partial(events.events, fit), [_WIDE]),
+            2,
+        )
+    yield Section(
+        "Does the model reproduce the data?",
+        "A posterior predictive check by disease stage. Points are the mean and the 10th and 90th "
+        "percentiles of the data; bands are where the model expects them nine times in ten. Points "
+        f"far outside their bands show where it fits poorly.{sampled}",
+        draw(partial(predictive.predictive, fit, names), [Frame()] * len(names)),
+    )
+
+
+def _chain_sections(fit: Fit) -> Iterator[Section]:
+    if len(fit.population) == 1:
+        return
+    names = chains.default_variables(fit)
+    frames = [Frame(2.6, 2.1)] * len(names)
+    caption = "One colour a chain. They should overlap, with no drift."
+    yield Section("Traces", caption, draw(partial(chains.traces, fit, names), frames), 4)
+    caption = "Chains that agree have flat histograms, near the dashed line."
+    yield Section("Ranks", caption, draw(partial(chains.ranks, fit, names), frames), 4)
+
+
+def _parameters(fit: Fit) -> list[list[str]]:
+    """Rows of text, the header first."""
+    names = [name for name in fit.population_variables if name not in _LOGARITHMS]
+    first = {"feature": slice(MOST_FEATURES), "covariate": slice(_MOST_COVARIATES)}
+    draws = fit.idata["posterior"].to_dataset()[names].isel(first, missing_dims="ignore")
+    table = summarize(draws, PROB)
+    formats = dict.fromkeys(("mean", "sd", "lower", "upper"), ".4g")
+    formats |= {"sd": ".2g", "r_hat": ".3f", "ess_bulk": ".0f"}
+    formats = formats if len(fit.population) > 1 else {"mean": ".4g"}
+    rows = [
+        [name, *("" if np.isnan(row[key]) else format(row[key], f) for key, f in formats.items())]
+        for name, row in table.to_dict("index").items()
+    ]
+    return [["parameter", *formats], *rows]
+
+
+def write_report(fit: Fit, path: PathLike) -> None:
+    """Findings, plots, parameters, data and chains. The page needs no network and shows no ID."""
+    described, names = describe(fit.spec, fit.cohort, fit.notes), fit.spec.names[:MOST_FEATURES]
+    write_page(
+        path,
+        "report.html",
+        spec=fit.spec,
+        diagnostics=fit.diagnostics,
+        described=described,
+        prob=f"{PROB:.0%}",
+        findings=findings(fit, described),
+        most={"feature": MOST_FEATURES, "covariate": _MOST_COVARIATES},
+        sections=[*_population_sections(fit, names), *_cohort_sections(fit, names)],
+        parameters=_parameters(fit),
+        facts=facts(described),
+        features=feature_rows(described),
+        chains=list(_chain_sections(fit)),
+    )
