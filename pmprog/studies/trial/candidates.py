@@ -1,0 +1,112 @@
+"""Simulated candidates: their screening visit, and their course in each arm."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pmprog.model.spec import Spec
+from pmprog.results.population import Population, Traits
+from pmprog.studies.trial.protocol import Protocol
+
+_PROFILES = 20_000
+
+
+class Course(NamedTuple):
+    """The outcome of the same candidates in both arms, in the user's units."""
+
+    values: np.ndarray
+    """(arm, candidate, visit): placebo then treatment; the baseline, then each analysed visit."""
+    benefit: np.ndarray
+    """(candidate, follow-up visit): treatment less placebo, without the noise."""
+    alive: np.ndarray
+    """(candidate, follow-up visit)."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """People at screening, under one draw of the population."""
+
+    population: Population
+    traits: Traits
+    seen: dict[str, np.ndarray]
+    """All that the trial knows of them: `TIME`, the covariates and the screening values."""
+
+    def __len__(self) -> int:
+        return len(self.seen["TIME"])
+
+    def take(self, rows: np.ndarray) -> "Candidates":
+        seen = {name: column[rows] for name, column in self.seen.items()}
+        return Candidates(self.population, self.traits.take(rows), seen)
+
+    def logit(self, feature: str, elapsed: np.ndarray | float = 0.0) -> np.ndarray:
+        """(time, candidate), for `elapsed` times since screening that broadcast to that shape."""
+        k, rt = self.population.spec.position(feature), self.traits.rt(self.seen["TIME"] + elapsed)
+        return self.population.logit(k, self.traits, rt)
+
+    def curve(self, feature: str, elapsed: np.ndarray | float = 0.0) -> np.ndarray:
+        spec = self.population.spec
+        k = spec.position(feature)
+        return self.population.curve(k, self.logit(feature, elapsed)).clip(*spec.outcomes[k].valid)
+
+    def measure(
+        self, feature: str, rng: np.random.Generator, elapsed: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        k = self.population.spec.position(feature)
+        return self.population.measure(k, self.logit(feature, elapsed), rng)
+
+    def alive(self, elapsed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(time, candidate): whether no terminal event has come yet."""
+        causes, start = self.population.spec.causes, self.seen["TIME"]
+        if not causes:
+            return np.ones((len(elapsed), len(self)), bool)
+        risk = self.population.hazard(self.traits).cumulative(start, start + elapsed)
+        return risk @ np.array(causes.terminal) <= rng.standard_exponential(len(self))
+
+
+def background(spec: Spec, time: np.ndarray, x: np.ndarray) -> dict[str, np.ndarray]:
+    """`TIME` and the covariates, no longer centred."""
+    raw = x + spec.covariates.mean if spec.covariates else x
+    return {"TIME": time, **dict(zip(spec.coords["covariate"], raw.T, strict=True))}
+
+
+def profiles(spec: Spec, rng: np.random.Generator) -> np.ndarray:
+    """Rows of centred covariates to draw candidates from."""
+    if not spec.covariates:
+        return np.zeros((1, 0))
+    return spec.covariates.design(spec.covariates.sample(_PROFILES, rng))
+
+
+def eligible(
+    population: Population, protocol: Protocol, pool: np.ndarray, n: int, rng: np.random.Generator
+) -> Candidates:
+    """Those of `n` new subjects whose noisy screening values meet the entry criterion."""
+    spec, x = population.spec, pool[rng.integers(len(pool), size=n)]
+    time = rng.normal(spec.timing.entry_mean, spec.timing.entry_sd, n)
+    people = Candidates(population, population.new_subjects(x, rng)[0], background(spec, time, x))
+    first = [name for name in protocol.screening if name in protocol.entry]
+    people.seen.update({name: people.measure(name, rng)[0] for name in first})
+    people = people.take(np.flatnonzero(protocol.admits(people.seen)))
+    rest = [name for name in protocol.screening if name not in first]
+    people.seen.update({name: people.measure(name, rng)[0] for name in rest})
+    return people
+
+
+def screening_value(people: Candidates, feature: str, rng: np.random.Generator) -> np.ndarray:
+    return people.seen[feature] if feature in people.seen else people.measure(feature, rng)[0]
+
+
+def follow(people: Candidates, protocol: Protocol, rng: np.random.Generator) -> Course:
+    """Treatment slows the disease's clock from randomisation. It leaves the hazards alone."""
+    name, spec, times = protocol.outcome, people.population.spec, protocol.analysed[:, None]
+    baseline = (
+        people.measure(name, rng) if protocol.rebaseline else screening_value(people, name, rng)
+    )
+    clocks, seed = (times, (1 - protocol.slowing) * times), rng.integers(2**63)
+    arms = [people.measure(name, np.random.default_rng(seed), clock) for clock in clocks]
+    # A score's mean is its curve. A continuous value's is not, near a limit, but there the shared
+    # seed gives both arms the same noise.
+    discrete = spec.outcomes[spec.position(name)].steps
+    placebo, treated = [people.curve(name, clock) for clock in clocks] if discrete else arms
+    values = np.stack([np.vstack([baseline, arm]).T for arm in arms])
+    return Course(values, (treated - placebo).T, people.alive(times, rng).T)
