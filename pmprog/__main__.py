@@ -1,0 +1,6 @@
+"""`python -m pmprog`."""
+
+from pmprog.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,193 @@
+"""One function a command, each a thin call to the Python API.
+
+A command that saves a posterior returns its diagnostics, which set the exit status.
+"""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pmprog
+from pmprog.arguments import whole
+from pmprog.cli import options
+from pmprog.cli.options import Options, arguments, given
+from pmprog.cli.output import Folder, reserve, writing
+from pmprog.data.tables import find_column, read_table
+from pmprog.data.visits import read_like, read_visits
+from pmprog.errors import InputError
+from pmprog.inference.diagnostics import Diagnostics
+from pmprog.progress import progress
+from pmprog.results.files import write_text
+from pmprog.results.tables import to_csv
+
+_FIT_FILES = "fit.nc", "model.nc", "summary.csv", "subjects.csv", "report.html"
+
+
+def _inputs(args: Namespace) -> list[str]:
+    return list(given(vars(args), "visits", "model", "table").values())
+
+
+def _reserve_files(args: Namespace) -> None:
+    reserve(given(vars(args), "out", "report").values(), args.overwrite, _inputs(args))
+
+
+def _reserve_folder(args: Namespace, *names: str) -> Folder:
+    folder = Folder(args.out, args.command, names, args.overwrite, _inputs(args))
+    folder.reserve()
+    return folder
+
+
+def _csv(table: pd.DataFrame) -> Callable[[Path], None]:
+    return partial(write_text, text=to_csv(table))
+
+
+def _emit(table: pd.DataFrame, path: Path | None) -> None:
+    if path is None:
+        sys.stdout.write(to_csv(table))
+        return
+    with writing(path):
+        write_text(path, to_csv(table))
+
+
+def _show(table: pd.DataFrame) -> str:
+    return table.rename_axis(index=None, columns=None).to_string(float_format="{:.4g}".format)
+
+
+def _read(chosen: Options) -> pd.DataFrame:
+    return read_visits(chosen["visits"], **arguments(read_visits, chosen))
+
+
+def _open(args: Namespace) -> Any:
+    """The progression model in a pmprog or Leaspy file."""
+    if args.seed is not None:
+        whole("seed", args.seed, 0)
+    if Path(args.model).suffix.lower() == ".json":
+        return pmprog.from_leaspy(args.model, options.features(dict(args.feature or ())))
+    if args.feature:
+        raise InputError(f"--feature is for Leaspy models; {args.model} has its own scales.")
+    if not isinstance(fit := pmprog.load(args.model), pmprog.Fit):
+        raise InputError(f"{args.model} is a classifier, and this needs a progression model.")
+    return fit
+
+
+def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> Diagnostics:
+    prepared = model.prepare(visits)
+    folder = _reserve_folder(args, *_FIT_FILES)
+    result = model.fit(prepared, **arguments(model.fit, chosen))
+    with progress() as step:
+        step("Writing the results")
+        summary, subjects = result.summary(), result.subjects.summary()
+        folder.fill(result.save, result.publish, _csv(summary), _csv(subjects), result.report)
+    main = summary[summary.index.str.match("(tau|xi)_")]
+    print(f"{result}\n\n{_show(main)}\n\nWrote {', '.join(folder.names)} in {folder.path}")
+    return result.diagnostics
+
+
+def demo(args: Namespace) -> Diagnostics:
+    model = pmprog.LogisticModel(source_dimension=2, covariates="carrier")
+    diagnostics = _fit(args, model, pmprog.example_cohort(), vars(args))
+    print("The example cohort is simulated: no real patient is in it.")
+    return diagnostics
+
+
+def fit(args: Namespace) -> Diagnostics:
+    chosen = options.settle(args, args.config)
+    return _fit(args, options.model(chosen), _read(chosen), chosen)
+
+
+def check(args: Namespace) -> None:
+    from pmprog.results.description import describe_text
+
+    chosen = options.settle(args, args.config)
+    spec, cohort, notes, _ = options.model(chosen).prepare(_read(chosen))
+    print(describe_text(spec, cohort, notes))
+
+
+def forecast(args: Namespace) -> None:
+    horizons, prob = np.array(args.horizon), given(vars(args), "prob")
+    if not (np.isfinite(horizons) & (horizons >= 0)).all():
+        raise InputError(f"--horizon takes finite times of 0 or more; got {args.horizon}.")
+    model = _open(args)
+    visits = read_like(args.visits, model.spec.reading | arguments(read_visits, vars(args)))
+    _reserve_files(args)
+    with progress() as step:
+        step("Personalizing (it compiles on first use)")
+        people = model.personalize(visits, seed=args.seed)
+    last = people.cohort.last_time[:, None]
+    times = pd.DataFrame(
+        {"ID": people.ids.repeat(len(horizons)), "TIME": (last + horizons).ravel()}
+    )
+    times["TIME"] = times["TIME"].round(10)
+    each = partial(np.repeat, repeats=len(model.spec.outcomes))
+    table = people.forecast(times, **prob).assign(horizon=each(np.tile(horizons, len(people))))
+    if model.spec.causes:
+        table["event_free"] = each(people.survival(times)["probability"].to_numpy())
+    if len(odd := people.ids[people.summary()["unlikely"]]):
+        some = ", ".join(map(repr, odd[:10]))
+        warnings.warn(f"Check the unlikely values of {len(odd)} subject(s): {some}.", stacklevel=1)
+    if args.report:
+        from pmprog.report.patient import write_forecast_report
+
+        with writing(args.report):
+            write_forecast_report(people, args.horizon, args.report, fit=model)
+    _emit(table, args.out)
+
+
+def simulate(args: Namespace) -> None:
+    model = _open(args)
+    _reserve_files(args)
+    _emit(model.simulate(args.subjects, args.seed, schedule=args.schedule), args.out)
+
+
+def compare(args: Namespace) -> None:
+    candidates = {}
+    for config in args.config or [None]:
+        chosen = options.settle(args, config)
+        for n in args.source_dimension or [None]:
+            name = f"{config or ''} {'' if n is None else f'sources={n}'}".strip()
+            candidates[name] = chosen | ({} if n is None else {"source_dimension": n})
+    if len(candidates) < 2:
+        raise InputError("Give two models or more: --sources 0,1,2 or several --config files.")
+    reading = arguments(read_visits, chosen)
+    for name, candidate in candidates.items():
+        if arguments(read_visits, candidate) != reading:
+            raise InputError(f"{name} reads the table differently from the last --config file.")
+    models = {name: options.model(candidate) for name, candidate in candidates.items()}
+    visits = _read(chosen)
+    _reserve_files(args)
+    _emit(pmprog.compare(models, visits, **given(chosen, "folds", "seed")), args.out)
+
+
+def trial(args: Namespace) -> None:
+    model, entry = _open(args), dict(args.entry or ())
+    _reserve_files(args)
+    plan = pmprog.plan_trial(model, **arguments(pmprog.plan_trial, vars(args)) | {"entry": entry})
+    if args.out:
+        _emit(plan.tradeoff, args.out)
+    print(plan)
+
+
+def classify(args: Namespace) -> Diagnostics:
+    reading = arguments(read_table, vars(args))
+    table = read_table(args.table, required=[args.target], text=["ID"], **reading)
+    column = partial(find_column, table)
+    labels = table.pop(column(args.target))
+    if args.feature:
+        table = table[list(dict.fromkeys(map(column, args.feature)))]
+    ignored = [*map(column, args.ignore or ()), *(name for name in table if name.upper() == "ID")]
+    folder = _reserve_folder(args, "classifier.nc", "summary.csv")
+    kind = pmprog.BayesianLogisticRegression
+    model = kind(**arguments(kind, vars(args)), random_state=args.seed, progress=True)
+    summary = model.fit(table.drop(columns=ignored, errors="ignore"), labels).summary()
+    folder.fill(model.save, _csv(summary.assign(outcome=summary.columns.name.removeprefix("for "))))
+    odds = _show(summary.filter(like="odds_ratio"))
+    print(f"{model.diagnostics_}\n\nOdds ratios {summary.columns.name}\n{odds}\n")
+    print(f"Wrote {', '.join(folder.names)} in {folder.path}")
+    return model.diagnostics_

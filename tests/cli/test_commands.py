@@ -1,0 +1,149 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmprog
+from tests.outside import outside
+
+FILES = {"fit.nc", "model.nc", "summary.csv", "subjects.csv", "report.html"}
+
+
+def imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "pmprog", *map(str, words)]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+def test_help_imports_no_numerical_library():
+    modules = imported_by("fit", "--help")
+    assert "pmprog.cli" in modules and not modules & {"numpy", "pandas", "rich"}
+
+
+def test_forecast_imports_no_sampler(model_file):
+    modules = imported_by(
+        "forecast", model_file, "visits.csv", "--horizon", 1, "--report", "p.html"
+    )
+    assert "numba" in modules and not modules & {"pymc", "pytensor", "nutpie"}
+    assert "research" in Path("p.html").read_text()
+
+
+def test_fit_writes_its_five_files(fitted):
+    folder, result = fitted
+    assert result.status == 0 and {path.name for path in folder.iterdir()} >= FILES
+    assert "Converged" in result.out and "Writing" in result.err and "Writing" not in result.out
+    saved = pmprog.load(folder / "fit.nc")
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "summary.csv", index_col=0), saved.summary())
+    assert pd.read_csv(folder / "subjects.csv")["ID"].tolist() == saved.subjects.ids.tolist()
+    assert pmprog.load(folder / "model.nc").cohort is None
+
+
+def test_an_unconverged_demo_is_saved_and_may_be_replaced(run, monkeypatch):
+    small = pmprog.example_cohort(20)
+    monkeypatch.setattr("pmprog.example.example_cohort", lambda: small)
+    monkeypatch.setattr("pmprog.inference.diagnostics.MIN_ESS", 10**9)
+    monkeypatch.setattr(pmprog.Fit, "report", lambda fit, path: path.write_text("new"))
+    monkeypatch.setitem(pmprog.LogisticModel.fit.__kwdefaults__, "max_rounds", 1)
+    result = run("demo --draws 20")
+    assert result.status == 3 and "NOT CONVERGED" in result.out and "simulated" in result.out
+    assert not pmprog.load("demo/fit.nc").diagnostics.converged
+    Path("demo/report.html").write_text("old")
+    assert run("demo --draws 20").status == 3 and Path("demo/report.html").read_text() == "new"
+
+
+def test_forecast_matches_the_python_call(run, model_file, visits):
+    table = run(f"forecast {model_file} visits.csv --horizon 1,2.5 --seed 3 --prob 0.5").table
+    times = table[["ID", "TIME", "horizon"]].drop_duplicates()
+    last = visits.groupby("ID")["TIME"].max()
+    np.testing.assert_allclose(times["TIME"], np.add.outer(last.to_numpy(), [1, 2.5]).ravel())
+    assert times["horizon"].tolist() == [1, 2.5] * 40
+    expected = pmprog.load(model_file).personalize(visits, seed=3).forecast(times, 0.5)
+    pd.testing.assert_frame_equal(table.drop(columns="horizon"), expected)
+
+
+def test_forecast_takes_other_columns_and_keeps_ids_inert(run, model_file):
+    Path("new.csv").write_text("who,when,MMSE,FDG\n=1+1,70,28,-4\n=1+1,71,27,1.3\n")
+    line = f"forecast {model_file} new.csv --horizon 2 --id who --time when"
+    assert run(line).refused("-4")
+    assert run(f"{line} --missing -4").table[["ID", "TIME"]].values.tolist() == [["'=1+1", 73]] * 2
+
+
+def test_simulate_repeats_with_a_seed(run, model_file):
+    line = f"simulate {model_file} --subjects 5 --schedule 0,1,2 --seed 1"
+    result = run(line)
+    assert result.table.columns.tolist() == ["ID", "TIME", "MMSE", "FDG"]
+    assert len(result.table) == 15
+    assert run(f"{line} --out s.csv").out == "" and Path("s.csv").read_text() == result.out
+    assert run(f"{line} --out s.csv").refused("--overwrite")
+
+
+def test_a_leaspy_model_simulates_and_forecasts_in_own_units(run):
+    model = f"{outside('leaspy/models/joint_diagonal.json')} --feature Y0=30:0"
+    result = run(f"simulate {model} --subjects 3 --seed 0 --out new.csv")
+    assert result.status == 0 and "warning" in result.err and "event model is not" in result.err
+    highest = run(f"forecast {model} new.csv --horizon 1").table.groupby("feature")["upper"].max()
+    assert highest["Y0"] > 1 >= highest["Y1"]
+
+
+def test_compare_crosses_files_with_sources(run):
+    for name in ("logistic", "linear"):
+        scales = "FAQ = {best=0, worst=30, family='gaussian'}\nFDG = {best=1.6, worst=0.6}"
+        Path(f"{name}.toml").write_text(f"curve = '{name}'\n[features]\n{scales}")
+    line = "compare visits.csv --config logistic.toml --config linear.toml --folds 2 --seed 0"
+    names = run(f"{line} --sources 0").table.iloc[:, 0]
+    assert names.tolist() == ["logistic.toml sources=0", "linear.toml sources=0"]
+    Path("linear.toml").write_text("missing = [0]")
+    assert run(line).refused("reads the table differently")
+    assert run("compare visits.csv --sources 1").refused("two models")
+
+
+def test_trial_matches_the_python_call(run, model_file):
+    design = "--outcome MMSE --duration 2 --entry MMSE=20:26 --entry TIME=:85 --enrichment 0.5"
+    result = run(f"trial {model_file} {design} --no-rebaseline --out sizes.csv")
+    entry = {"MMSE": (20, 26), "TIME": (None, 85)}
+    fit = pmprog.load(model_file)
+    plan = pmprog.plan_trial(fit, "MMSE", 2, entry=entry, enrichment=0.5, rebaseline=False)
+    assert (result.status, result.out) == (0, f"{plan}\n")
+    assert pd.read_csv("sizes.csv", index_col=0).loc[0.5, "n"] == plan.n
+
+
+def test_classify_names_the_class(run, model_file):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    labels = np.where(x + rng.logistic(size=200) > 0, "yes", "no")
+    table = pd.DataFrame({"id": range(200), "x": x, "site": "A", "ill": labels})
+    table.to_csv("cases.csv", index=False)
+    result = run("classify cases.csv --target ill --ignore site --seed 0 --out odds")
+    assert result.status == 0 and "for ill = yes" in result.out
+    summary = pd.read_csv("odds/summary.csv", index_col=0)
+    assert summary.loc["weights[x]", "odds_ratio_lower"] > 1
+    assert pmprog.load("odds/classifier.nc").feature_names_in_.tolist() == ["x"]
+    assert run("simulate odds/classifier.nc").refused("is a classifier")
+    line = f"classify cases.csv --target ill --overwrite --out {model_file.parent}"
+    assert run(line).refused("results of pmprog fit")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("check nowhere.csv", "nowhere.csv"),
+        ("check visits.csv --time age", "age"),
+        ("fit visits.csv --feature MMSE --out results", "BEST:WORST"),
+        ("fit visits.csv --feature MMSE=30:0 --sources 2 --out results", "too many"),
+        ("classify visits.csv --target ill --out results", "ill"),
+        ("forecast {model} visits.csv --horizon -1,2", "--horizon"),
+        ("forecast {model} visits.csv --horizon one", "--horizon"),
+        ("forecast {model} visits.csv --horizon 1 --seed -1", "seed"),
+        ("forecast {model} visits.csv --horizon 1 --out visits.csv --overwrite", "an input"),
+        ("forecast visits.csv visits.csv --horizon 1", "cannot be read as a pmprog file"),
+        ("simulate {model} --feature MMSE=30:0", "for Leaspy models"),
+        ("trial {model} --outcome FAQ --duration 2", "not a feature"),
+        ("simulate {model} --subjects 0", "n_subjects"),
+    ],
+)
+def test_bad_input_names_its_cause_and_writes_nothing(line, cause, run, model_file):
+    assert run(line.format(model=model_file)).refused(cause)
+    assert [path.name for path in Path().iterdir()] == ["visits.csv"]
