@@ -16,7 +16,7 @@ from pmprog.studies.trial.protocol import Protocol
 class Sums(NamedTuple):
     """Totals over those alive at each visit. Groups of candidates add along leading axes."""
 
-    count: np.ndarray
+    size: np.ndarray
     products: np.ndarray
     """(arm, visit, column, column), for the columns 1, baseline and each visit's change."""
     benefit: np.ndarray
@@ -64,7 +64,7 @@ def contrast(sums: Sums, protocol: Protocol) -> Contrast:
     terms = carried[..., None] * residual
 
     staying = (1 - protocol.dropout) ** (protocol.analysed / protocol.duration)
-    present = staying * alive / np.maximum(sums.count, 1)[..., None]
+    present = staying * alive / np.maximum(sums.size, 1)[..., None]
     # Each pair of residuals is seen together in those who reach the later visit.
     pairs = np.einsum("...ik,...ajkl,...jl->...aij", terms, within, terms)
     variance = (pairs * (2 * np.tri(n).T - np.eye(n)) / present[..., None, :, None]).sum((-2, -1))
@@ -90,7 +90,7 @@ def sample_size(found: Contrast, power: float, alpha: float) -> np.ndarray:
     return (needed / found.effect) ** 2 + _small_sample(found, alpha)
 
 
-def power_at(found: Contrast, n: float, alpha: float) -> np.ndarray:
+def power_at(found: Contrast, n: np.ndarray | int, alpha: float) -> np.ndarray:
     """The inverse of `sample_size`: the chance of a significant result in the right direction."""
     signal = np.abs(found.effect) * np.sqrt(np.maximum(n - _small_sample(found, alpha), 0))
     return ndtr((signal + ndtri(alpha / 2) * found.reported_error) / found.error)

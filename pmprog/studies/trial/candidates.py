@@ -1,15 +1,12 @@
-"""Simulated candidates: their screening visit, and their course in each arm."""
+"""Simulated candidates, and their course in each arm."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pmprog.model.spec import Spec
 from pmprog.results.population import Population, Traits
 from pmprog.studies.trial.protocol import Protocol
-
-_PROFILES = 20_000
 
 
 class Course(NamedTuple):
@@ -62,34 +59,6 @@ class Candidates:
             return np.ones((len(elapsed), len(self)), bool)
         risk = self.population.hazard(self.traits).cumulative(start, start + elapsed)
         return risk @ np.array(causes.terminal) <= rng.standard_exponential(len(self))
-
-
-def background(spec: Spec, time: np.ndarray, x: np.ndarray) -> dict[str, np.ndarray]:
-    """`TIME` and the covariates, no longer centred."""
-    raw = x + spec.covariates.mean if spec.covariates else x
-    return {"TIME": time, **dict(zip(spec.coords["covariate"], raw.T, strict=True))}
-
-
-def profiles(spec: Spec, rng: np.random.Generator) -> np.ndarray:
-    """Rows of centred covariates to draw candidates from."""
-    if not spec.covariates:
-        return np.zeros((1, 0))
-    return spec.covariates.design(spec.covariates.sample(_PROFILES, rng))
-
-
-def eligible(
-    population: Population, protocol: Protocol, pool: np.ndarray, n: int, rng: np.random.Generator
-) -> Candidates:
-    """Those of `n` new subjects whose noisy screening values meet the entry criterion."""
-    spec, x = population.spec, pool[rng.integers(len(pool), size=n)]
-    time = rng.normal(spec.timing.entry_mean, spec.timing.entry_sd, n)
-    people = Candidates(population, population.new_subjects(x, rng)[0], background(spec, time, x))
-    first = [name for name in protocol.screening if name in protocol.entry]
-    people.seen.update({name: people.measure(name, rng)[0] for name in first})
-    people = people.take(np.flatnonzero(protocol.admits(people.seen)))
-    rest = [name for name in protocol.screening if name not in first]
-    people.seen.update({name: people.measure(name, rng)[0] for name in rest})
-    return people
 
 
 def screening_value(people: Candidates, feature: str, rng: np.random.Generator) -> np.ndarray:

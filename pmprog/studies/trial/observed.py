@@ -6,8 +6,9 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.model.spec import Spec
-from pmprog.studies.trial.candidates import Candidates, background, screening_value
+from pmprog.studies.trial.candidates import Candidates, screening_value
 from pmprog.studies.trial.protocol import Protocol
+from pmprog.studies.trial.recruitment import background
 
 WINDOW = 0.5
 """How far a follow-up visit may lie from the trial's duration, as a share of it."""

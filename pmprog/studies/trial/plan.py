@@ -48,7 +48,7 @@ class TrialPlan:
         sizes = sample_size(found, protocol.power, protocol.alpha)
         arms = np.ceil(sizes[..., None] * protocol.arms)
         total = arms.sum(-1)
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for name, draws in {"n": total, "screened": np.ceil(total / enrolled - 1e-6)}.items():
             median, lower, upper = interval(draws, self.prob).values()
             columns |= {name: median, f"{name}_lower": lower, f"{name}_upper": upper}
@@ -74,6 +74,30 @@ class TrialPlan:
         return int(self.tradeoff["n"].loc[self.protocol.enrichment])
 
     @property
+    def screened(self) -> int:
+        """How many to screen in order to randomise `n`."""
+        return int(self.tradeoff["screened"].loc[self.protocol.enrichment])
+
+    def power(self, n: int) -> pd.DataFrame:
+        """The power with `n` randomised, for the rows of `summary`. Its mean is the assurance."""
+        draws = power_at(self.simulated.contrast, whole("n", n), self.protocol.alpha)
+        columns = {"mean": draws.mean(0), **interval(draws, self.prob)}
+        return pd.DataFrame(columns, self.tradeoff.index[::-1]).loc[self.summary().index]
+
+    @property
+    def placebo(self) -> pd.DataFrame | None:
+        """The change observed in the cohort's eligible subjects, beside the model's.
+
+        None without a cohort, or if under two of its subjects were followed for about as long.
+        """
+        if not self.observed:
+            return None
+        seen, model = self.observed.change, self.simulated.imitated
+        sd, root = seen.std(ddof=1), np.sqrt(len(seen))
+        sd_error = np.square(seen - seen.mean()).std(ddof=1) / (2 * sd * root) if sd else 0.0
+        rows = [[model.mean(), np.nan, model.std(), np.nan], [seen.mean(), sd / root, sd, sd_error]]
+        return pd.DataFrame(rows, ["model", "observed"], ["mean", "mean_se", "sd", "sd_se"])
+
     def screened(self) -> int:
         """How many to screen in order to randomise `n`."""
         return int(self.tradeoff["screened"].loc[self.protocol.enrichment])

@@ -18,7 +18,10 @@ from pmprog.studies.trial.protocol import (
     screened_features,
     within,
 )
+from pmprog.studies.trial.recruitment import Clinic
 from pmprog.studies.trial.simulation import simulate_trials
+
+_LARGEST = 10_000_000
 
 
 def plan_trial(
@@ -92,5 +95,12 @@ def plan_trial(
     if observed and len(observed.change) < 2:
         observed = None
     with threadpool_limits(1, "blas"):  # the matrices are too small to share out
-        simulated = simulate_trials(fit.population, protocol, observed, rng)
-    return TrialPlan(fit, protocol, simulated, observed, prob)
+        simulated = simulate_trials(Clinic.like(fit, rng), protocol, observed, rng)
+    plan = TrialPlan(fit, protocol, simulated, observed, prob)
+    if not 0 < plan.n <= _LARGEST:
+        raise InputError(
+            f"No trial of up to {_LARGEST:,} subjects would show this effect: after {duration:g} "
+            f"{spec.timing.unit} the arms hardly differ in {outcome!r}, or hardly anyone is left. "
+            "Check that duration is in the units of TIME, and that entry leaves room to worsen."
+        )
+    return plan

@@ -67,3 +67,10 @@ def learn_ranking(pilot: Sequence[Candidates], protocol: Protocol) -> Ranking:
         return centre[2] + guess[2] + correction @ surface(guess)
 
     return ranking
+
+
+def top_cutoffs(forecasts: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """What these shares of the forecasts reach. Each lies between two values, so ties all pass."""
+    levels = np.append(-np.inf, np.unique(forecasts.round(12)))
+    last = np.searchsorted(levels, np.quantile(forecasts.round(12), 1 - shares, method="lower"))
+    return (levels[last] + levels[last - 1]) / 2

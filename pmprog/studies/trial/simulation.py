@@ -1,16 +1,17 @@
 """The trial under each draw of the population, at each level of enrichment."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pmprog.errors import InputError
-from pmprog.results.population import Population
-from pmprog.studies.trial import analysis, candidates
-from pmprog.studies.trial.analysis import Contrast, Sums
+from pmprog.studies.trial.analysis import Contrast, Sums, contrast, group_sums
+from pmprog.studies.trial.candidates import Candidates, follow
 from pmprog.studies.trial.observed import Observed, imitated_change
 from pmprog.studies.trial.protocol import Protocol
-from pmprog.studies.trial.ranking import learn_ranking
+from pmprog.studies.trial.ranking import learn_ranking, top_cutoffs
+from pmprog.studies.trial.recruitment import Clinic
 
 _DRAWS = (40, 200)  # the fewest and the most
 _PER_DRAW = 3000  # eligible candidates
@@ -66,42 +67,52 @@ def _nested(totals: np.ndarray) -> np.ndarray:
     return np.stack([halves.sum(0), *halves])
 
 
+def _pilot(
+    clinic: Clinic, protocol: Protocol, wanted: int, rng: np.random.Generator
+) -> tuple[list[Candidates], float]:
+    """About so many eligible candidates, and their share of those screened."""
+    people: list[Candidates] = []
+    screened = 0
+    while (found := sum(map(len, people))) < wanted and screened < _MOST_SCREENED / 5:
+        n = int(np.clip((wanted - found) * screened / max(found, 1), 20_000, _MOST_SCREENED / 10))
+        people += clinic.screen(protocol, _DRAWS[0], n // _DRAWS[0], rng)
+        screened += n
+    return people, found / screened
+
+
 def simulate_trials(
-    population: Population, protocol: Protocol, observed: Observed | None, rng: np.random.Generator
+    clinic: Clinic, protocol: Protocol, observed: Observed | None, rng: np.random.Generator
 ) -> Simulated:
-    pool = candidates.profiles(population.spec, rng)
-
-    def screen(draws: int, n: float) -> list[candidates.Candidates]:
-        some = population.resized(draws)
-        each = (some.take(slice(d, d + 1)) for d in range(draws))
-        return [candidates.eligible(draw, protocol, pool, int(n), rng) for draw in each]
-
-    passing = sum(map(len, screen(_DRAWS[0], _PILOT / _DRAWS[0]))) / _PILOT
+    pilot, passing = _pilot(clinic, protocol, _PILOT // 2, rng)
     if passing < RAREST:
         raise InputError(
             f"Under the model {passing:.2%} of candidates meet entry={protocol.entry}: too few to "
             f"plan for (the least is {RAREST:.1%}). Widen it, and check its units."
         )
-    pilot = screen(_DRAWS[0], min(_PILOT / passing, _MOST_SCREENED / 4) / _DRAWS[0])
-    ranking = learn_ranking(pilot, protocol)
+    # `personalize` reads nothing into when someone comes, so neither may its stand-in.
+    unrelated = _pilot(replace(clinic, subjects=None), protocol, _PILOT, rng)[0]
+    ranking = learn_ranking(unrelated if sum(map(len, unrelated)) > 1000 else pilot, protocol)
     shares = np.unique([*np.arange(1, 11) / 10, protocol.enrichment])
-    forecasts = np.concatenate([ranking(people.seen) for people in pilot])
-    cutoffs = np.append(np.quantile(forecasts, 1 - shares[:-1]), -np.inf)
+    cutoffs = top_cutoffs(np.concatenate([ranking(people.seen) for people in pilot]), shares)
 
     affordable = min(passing * _MOST_SCREENED, _MOST_VISITS / len(protocol.analysed))
     draws = int(np.clip(affordable / _PER_DRAW, *_DRAWS))
     screened = int(min(affordable / draws, _PER_DRAW) / passing)
     contrasts, counts, imitated = [], [], [np.zeros(0)]
-    for people in screen(draws, screened):
+    for people in clinic.screen(protocol, draws, screened, rng):
+        if len(people) < 2:  # nobody is eligible under this draw
+            continue
         band = np.searchsorted(-cutoffs, -ranking(people.seen))
         group = band + len(shares) * (np.arange(len(people)) % 2)
-        sums = analysis.group_sums(candidates.follow(people, protocol, rng), group, 2 * len(shares))
-        sums = Sums(*map(_nested, sums))
-        contrasts.append(analysis.contrast(sums, protocol))
-        counts.append(sums.count * [[1], [2], [2]])
+        sums = Sums(
+            *map(_nested, group_sums(follow(people, protocol, rng), group, 2 * len(shares)))
+        )
+        contrasts.append(contrast(sums, protocol))
+        counts.append(sums.size * [[1], [2], [2]])
         if observed:
             few = people.take(np.arange(min(len(people), _PER_DRAW // 4)))
             imitated.append(imitated_change(few, protocol.outcome, observed.elapsed, rng))
-    found, exact = Contrast(*map(np.array, zip(*contrasts, strict=True))), len(population) == 1
-    enrolled = _without_noise(np.array(counts) / screened, exact)
+    found = Contrast(*map(np.array, zip(*contrasts, strict=True)))
+    exact = len(clinic.population) == 1
+    enrolled = _without_noise(np.maximum(counts, 0.5) / screened, exact)
     return Simulated(shares, cutoffs, _steadied(found, exact), enrolled, np.concatenate(imitated))

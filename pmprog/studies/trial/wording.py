@@ -46,8 +46,11 @@ def _design(plan: "TrialPlan") -> str:
 def _enrichment(plan: "TrialPlan") -> str:
     p, (plain, rich) = plan.protocol, (row for _, row in plan.summary().iterrows())
     gain, inputs = 1 - rich["n"] / plain["n"], [*p.screening, "TIME"]
+    share = (plan.simulated.enrolled / plan.simulated.enrolled[:, -1:]).mean(0)
+    reached = share[plan.simulated.shares == p.enrichment][0]
+    ties = f" (with ties, {reached:.0%})" if reached > p.enrichment + 0.03 else ""
     return (
-        f"Enrichment enrols the {percent(p.enrichment)} of the eligible whose {p.outcome} is "
+        f"Enrichment enrols the {percent(p.enrichment)}{ties} of the eligible whose {p.outcome} is "
         f"forecast to worsen by {rich['cutoff']:.3g} or more, given "
         f"{', '.join(inputs + plan.fit.spec.coords['covariate'])} at screening. It makes the trial "
         f"{abs(gain):.0%} {'smaller' if gain >= 0 else 'larger'}."
@@ -82,6 +85,9 @@ def _caveats(plan: "TrialPlan") -> str:
         if len(fit.population) > 1
         else "The model holds point estimates, so the sizes have no intervals."
     ]
+    followed = (fit.spec.timing.visits - 1) * fit.spec.timing.gap
+    if fit.diagnostics and plan.protocol.duration > followed:  # an imported model does not know it
+        notes.append(f"The trial outlasts the cohort's mean follow-up, which is {followed:.3g}.")
     if fit.diagnostics and not fit.diagnostics.converged:
         notes.append("The fit did not converge: do not rely on this plan.")
     if fit.notes.get("simulated"):
@@ -103,7 +109,11 @@ def _check(plan: "TrialPlan") -> list[Part]:
         f"{plan.fit.spec.timing.unit}), beside the model's when measured the same way:"
     )
     cells = table.map(lambda value: "" if math.isnan(value) else f"{value:.3g}")
-    return [lead, cells.set_axis(["mean", "standard error", "SD"], axis=1)]
+    names = ["mean", "standard error", "SD", "standard error"]
+    model, seen = table.to_numpy()
+    off = abs(model - seen)[::2] > 2.5 * seen[1::2]
+    warning = "They differ by more than chance would explain, so doubt the model and these sizes."
+    return [lead, cells.set_axis(names, axis=1), *([warning] if off.any() else [])]
 
 
 def describe(plan: "TrialPlan") -> list[Part]:
