@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, NullLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from pmprog.data.outcomes import Outcome
 from pmprog.errors import InputError
@@ -27,11 +27,17 @@ def colour(i: int) -> str:
     return COLOURS[i % len(COLOURS)]
 
 
+def shorten(text: str, width: int) -> str:
+    """A longer text loses its middle, since names often differ only at the end."""
+    return text if len(text) <= width else f"{text[: (width - 1) // 2]}…{text[-(width // 2) :]}"
+
+
 def wrap(text: object, width: int = 30) -> str:
-    """At most two lines. A longer text loses its middle, since names often differ at the end."""
+    """At most two lines."""
     plain = "".join(c if c.isprintable() else " " for c in str(text))
     if len(lines := textwrap.wrap(plain, width)) > 2:
-        lines = [plain[: width - 1] + "…", plain[-width:]]
+        short = shorten(plain, 2 * width - 1)
+        lines = [short[:width], short[width:]]
     return "\n".join(lines)
 
 
@@ -49,7 +55,7 @@ def label_feature(ax: Axes, outcome: Outcome, x: str) -> None:
 
 def legend(ax: Axes, rising: bool) -> None:
     """In the corner that a rising, or else a falling, curve leaves empty."""
-    place = "upper left" if rising else "lower left"
+    place: Any = "upper left" if rising else "lower left"
     ax.legend(loc=place, fontsize="small", edgecolor="none", handlelength=1.4, labelspacing=0.25)
 
 
@@ -83,13 +89,13 @@ def intervals(ax: Axes, names: Iterable[str], found: Any, hollow: Any = False) -
 
 def ratio_ticks(axis: Any) -> None:
     """Plain numbers on a log axis of ratios."""
-    reach = np.log(axis.get_view_interval())
-    low, high = np.exp(reach)
-    steps = np.array([1.02, 1.05, 1.1, 1.25, 1.5, 2, 4, 10, 100, 1e4])
-    step = steps[min(np.searchsorted(np.log(steps), np.ptp(reach) / 6), len(steps) - 1)]
-    ticks = [t for t in step ** np.arange(-8.0, 9) if low <= t <= high]
-    axis.set_major_locator(FixedLocator(ticks))
-    axis.set_major_formatter("{x:.3g}")
+    low, high = axis.get_view_interval()
+    ticks: Any = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+    if high / low > 4:
+        base = 2.0 if high / low < 200 else 10.0
+        ticks = base ** np.arange(-10, 11)
+    axis.set_major_locator(FixedLocator([t for t in ticks if low <= t <= high]))
+    axis.set_major_formatter("{x:.4g}")
     axis.set_minor_locator(NullLocator())
 
 

@@ -92,13 +92,17 @@ def subtypes(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels 
     return axes.unpack(panels)
 
 
+def threshold_labels(levels: dict[str, float]) -> list[str]:
+    return [f"{name} at {level:g}" for name, level in levels.items()]
+
+
 def ordering(
     fit: Fit, thresholds: Thresholds = None, *, prob: float = 0.9, ax: Axes | None = None
 ) -> Axes:
     """When the typical subject reaches each threshold. A hollow point is an extrapolation."""
     table = fit.ordering(thresholds, prob)
     panel = axes.panels(ax, 1, (6.5, 1 + axes.ROW * len(table)))[0]
-    names = [f"{name} at {level:g}" for name, level in table["threshold"].items()]
+    names = threshold_labels(table["threshold"].to_dict())
     axes.intervals(panel, names, table, table["extrapolated"].to_numpy())
     for row in np.flatnonzero(np.isinf(table["median"])):
         note = table["note"].iloc[row].partition(":")[0]

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmprog.data.covariates import Covariates
 from pmprog.errors import InputError
-from pmprog.inference.posterior import logit_scale
 from pmprog.results.population import Population
 from pmprog.results.tables import interval
 
-LEAST_SHARE = 0.01
+LEAST_SHARE = 0.02
 LEAST_CHANGE = 0.05
 
 
@@ -23,40 +23,44 @@ class Effects(NamedTuple):
     """(covariate, feature); above zero is worse."""
 
 
+def steps(covariates: Covariates) -> dict[str, float]:
+    """A name and a size for one step of each column: 1 if it has two values, else about its SD."""
+    pairs = {
+        column: f"{name} {level} against {source['levels'][0]}"
+        for name, source in covariates.sources.items()
+        for level in source.get("levels", ())[1:]
+        for column in (name, f"{name}[T.{level}]", f"C({name})[T.{level}]")
+    }
+    found = {}
+    for column, mean, sd in zip(covariates.columns, covariates.mean, covariates.sd, strict=True):
+        if column in pairs or np.isclose(sd**2, mean * (1 - mean)):  # as in a column of 0 and 1
+            found[pairs.get(column, column)] = 1.0
+        else:
+            step = float(f"{sd:.2g}")
+            found[f"{column} higher by {step:g}"] = step
+    return found
+
+
 def by_covariate(population: Population, prob: float) -> Effects:
-    """The step is 1 for a column with two values, and otherwise a standard deviation."""
     p, covariates = population.values, population.spec.covariates
     if not covariates:
         raise InputError("This plot needs a model fitted with covariates.")
-    names, steps = [], []
-    for column, mean, sd in zip(covariates.columns, covariates.mean, covariates.sd, strict=True):
-        source = covariates.sources.get(column, {})
-        if source.get("kind") == "binary":
-            low, high = source["levels"]
-            name, step = f"{column} {high} against {low}", 1.0
-        elif np.isclose(sd**2, mean * (1 - mean)):  # only a column of 0 and 1 has this variance
-            name, step = column, 1.0
-        else:
-            step = float(f"{sd:.2g}")
-            name = f"{column} higher by {step:g}"
-        names.append(name)
-        steps.append(step)
+    found = steps(covariates)
+    names, sizes = list(found), list(found.values())
     shift = p.get("shift_effect", np.zeros((1, len(names), len(population.spec.outcomes))))
-    draws = p["tau_effect"] * steps, np.exp(p["xi_effect"] * steps), shift
+    draws = p["tau_effect"] * sizes, np.exp(p["xi_effect"] * sizes), shift
     return Effects(names, *(interval(values, prob) for values in draws))
 
 
 def active_sources(population: Population) -> int:
-    """How many sources very probably hold `LEAST_SHARE` of the variance between subjects.
+    """How many sources very probably hold `LEAST_SHARE` of some feature's variance.
 
-    That variance is of the logits at the mean reference time, from time shifts and sources.
+    That is its variance between subjects at the mean reference time, from time shifts and sources.
     """
     p = population.values
-    metric = logit_scale(population.spec, p["g"])[0]
-    own = np.linalg.svd(p["mixing_matrix"] * metric[:, None], compute_uv=False) ** 2
-    timing = np.square(metric * p["v0"]).sum(1) * p["tau_std"] ** 2
-    shares = own / (own.sum(1) + timing)[:, None]
-    return int((interval(shares, 0.9)["lower"] >= LEAST_SHARE).sum())
+    variance = np.square(p["mixing_matrix"]).sum(1) + np.square(p["v0"] * p["tau_std"][:, None])
+    found = interval(p["mixing_matrix"] / np.sqrt(variance)[:, None], 0.95)
+    return int((np.maximum(found["lower"], -found["upper"]) >= LEAST_SHARE**0.5).any(1).sum())
 
 
 def flat_features(population: Population) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pmprog.model.spec import Timing
 from pmprog.report import effects
 from pmprog.results.fit import Fit
 from pmprog.results.tables import interval
@@ -27,6 +28,13 @@ def estimate(found: Mapping[str, Any] | Any, scale: float, unit: str = "") -> st
     return point if found["lower"] == found["upper"] else f"{point} ({lower} to {upper})"
 
 
+def moment(timing: Timing, found: Mapping[str, Any] | Any) -> str:
+    """A time that can follow "at": `age 71.5 (70.2 to 73.0)`, or `3.1 years since first visit`."""
+    if timing.meaning.lower().startswith(timing.unit):
+        return estimate(found, timing.spread, timing.meaning)
+    return f"{timing.meaning} {estimate(found, timing.spread)}"
+
+
 def listed(names: Sequence[str], most: int = 8) -> str:
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else [*names]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
@@ -46,14 +54,16 @@ def _thresholds(fit: Fit) -> Iterator[str]:
         if np.isinf(row["median"]):
             yield f"{name} does not cross {level} ({note})."
             continue
-        when = f"{spec.timing.meaning} {estimate(row, spec.timing.spread)}"
+        when = moment(spec.timing, row)
         caution = f" This is an extrapolation {note}." if note else ""
         yield f"{name} typically reaches {level} at {when}.{caution}"
     reached = table[np.isfinite(table["median"])]["threshold"].to_dict()
     if len(reached) > 1:
         orders = fit.orders(reached)
         sure = f", with probability {chance(orders.iloc[0])}" * (len(fit.population) > 1)
-        yield f"The likeliest order for the typical subject is {orders.index[0]}{sure}."
+        order = orders.index[0]
+        order = order.replace(" < ", ", then ") if order.count(" < ") < len(reached) else order
+        yield f"The likeliest order for the typical subject is {order}{sure}."
 
 
 def chance(p: float) -> str:
@@ -70,15 +80,15 @@ def _variation(fit: Fit) -> Iterator[str]:
     factor = np.exp(_Z90 * np.median(p["xi_std"]))
     yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed."
     yield (
-        f"The mean reference time is {timing.meaning} "
-        f"{estimate(interval(p['tau_mean'], PROB), timing.spread)}. It lines subjects up with one "
-        "another and has no clinical meaning."
+        f"The mean reference time is at {moment(timing, interval(p['tau_mean'], PROB))}. It lines "
+        "subjects up with one another and has no clinical meaning."
     )
     if n := spec.n_sources:
+        active = effects.active_sources(fit.population)
         yield (
             "Sources are patterns in which some features run ahead of others. Of the "
-            f"{n} fitted, {effects.active_sources(fit.population)} carry variance (at least "
-            f"{effects.LEAST_SHARE:.0%} each of the variance between subjects)."
+            f"{n} fitted, {active} {'carries' if active == 1 else 'carry'} variance (at least "
+            f"{effects.LEAST_SHARE:.0%} of some feature's variance between subjects)."
         )
 
 

@@ -12,9 +12,8 @@ from pmprog.errors import InputError
 from pmprog.report import axes, samples
 from pmprog.report.axes import BLACK, BLUE, GREY, Names, Panels
 from pmprog.results.subjects import Subjects
-from pmprog.results.tables import interval
 
-_GRID = 30
+_GRID = 25
 
 
 def only(subjects: Subjects, id: object) -> Subjects:
@@ -55,17 +54,14 @@ def subject(
     chosen, time = axes.chosen_features(spec, features), one.cohort.time
     ahead = checked_horizons(3 * spec.timing.gap if horizon is None else horizon)[-1]
     grid = np.linspace(time[0], time[-1] + ahead, _GRID)
-    curve, measured = (
-        interval(draws(at(one, grid)).values, prob)
-        for draws in (one.estimate_draws, one.forecast_draws)
-    )
+    tables = one.forecast(at(one, grid), prob), one.estimate(at(one, grid), prob)
     panels = axes.panels(ax, len(chosen))
     for k, panel in zip(chosen, panels, strict=True):
         outcome = spec.outcomes[k]
-        for found, name, alpha in ((measured, "measurements", 0.16), (curve, "curve", 0.3)):
-            column = {key: values[:, k] for key, values in found.items()}
-            axes.band(panel, grid, column, BLUE, f"{prob:.0%} band: {name}", alpha)
-        panel.plot(grid, curve["median"][:, k], color=BLUE)
+        measured, curve = (table[table["feature"] == outcome.name] for table in tables)
+        axes.band(panel, grid, measured, BLUE, f"{prob:.0%} band: measurements", 0.16)
+        axes.band(panel, grid, curve, BLUE, f"{prob:.0%} band: curve", 0.3)
+        panel.plot(grid, curve["median"], color=BLUE)
         panel.axvline(time[-1], color=GREY, lw=0.8, ls=":")
         panel.plot(time, outcome.to_user(one.cohort.y[:, k]), "o", color=BLACK, ms=3.5)
         axes.mark_threshold(panel, outcome)

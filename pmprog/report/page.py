@@ -6,26 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmprog.report import chains, course, events, individuals, predictive, samples
+from pmprog.report import chains, course, effects, events, individuals, predictive, samples
 from pmprog.report.axes import ROW, wrap
 from pmprog.report.findings import PROB, findings
-from pmprog.report.rendering import Frame, Image, draw, write_page
+from pmprog.report.rendering import Frame, Image, draw, grid, write_page
 from pmprog.results.description import describe, facts, feature_rows
 from pmprog.results.files import PathLike
 from pmprog.results.fit import Fit
 from pmprog.results.tables import summarize
 
 MOST_FEATURES = 15
-_MOST_COVARIATES = 12
+_LISTED = {"feature": MOST_FEATURES, "covariate": 10, "source": 6}
 _LOGARITHMS = ("log_g_mean", "log_g", "log_v0")
-_WIDE = Frame(4.95, 3.0, top=0.15)
+_WIDE = Frame(2, 3.0, top=0.15)
 
 
 class Section(NamedTuple):
     title: str
     caption: str
     images: list[Image]
-    columns: int = 3
 
 
 def _sampled(n: int, most: int) -> str:
@@ -33,14 +32,15 @@ def _sampled(n: int, most: int) -> str:
 
 
 def _rows(names: list[str]) -> Frame:
-    """Room for an interval plot whose labels begin with these names."""
-    longest = max(len(line) for name in names for line in wrap(name + " at 0.000").split("\n"))
-    return _WIDE._replace(height=0.9 + ROW * len(names), left=0.3 + 0.075 * longest)
+    """Room for an interval plot with these labels."""
+    longest = max(len(line) for name in names for line in wrap(name).split("\n"))
+    return Frame(1 if longest > 24 else 2, 0.9 + ROW * len(names), 0.25 + 0.08 * longest, 0.15)
 
 
 def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
-    spec, frames = fit.spec, [Frame()] * len(names)
+    spec, frames = fit.spec, grid(len(names))
     levels = {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
+    declared = len(levels)
     caption = "The curve of the typical subject."
     if fit.cohort:
         caption += " Each grey line is a subject, shifted and stretched onto that subject's clock."
@@ -49,21 +49,22 @@ def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
     caption += " A dashed line is the clinical threshold." * bool(levels)
     yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))
     if levels := dict(list(levels.items())[:MOST_FEATURES]):
+        labels = course.threshold_labels(levels)
         yield Section(
             "Order of features",
             f"When the typical subject reaches each threshold, with {PROB:.0%} intervals. A hollow "
-            "point is an extrapolation.",
-            draw(partial(course.ordering, fit, levels, prob=PROB), [_rows(list(levels))]),
-            2,
+            "point is an extrapolation."
+            + f" The first {MOST_FEATURES} are shown."
+            * (len(levels) < declared),
+            draw(partial(course.ordering, fit, levels, prob=PROB), [_rows(labels)]),
         )
     if spec.covariates:
-        labels = [f"{name} against" for name in spec.covariates.columns]
+        labels = list(effects.steps(spec.covariates))
         yield Section(
             "Covariate effects",
             f"Each with the others held equal, and with {PROB:.0%} intervals. They are "
             "associations, and need not be causes.",
             draw(partial(course.covariates, fit, prob=PROB), [_rows(labels)] * 2),
-            2,
         )
     if spec.n_subtypes > 1:
         yield Section(
@@ -81,7 +82,6 @@ def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
         "Timing and speed",
         f"Each point is a subject. Further left is earlier, and higher is faster.{sampled}",
         draw(partial(individuals.speeds, fit.subjects), [_WIDE]),
-        2,
     )
     if record := fit.cohort.events:
         yield Section(
@@ -90,14 +90,13 @@ def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
             "are predicted from first visits and covariates alone, without a subject's own event "
             "record." + _sampled(int((record.end > record.entry).sum()), samples.MOST_POINTS),
             draw(partial(events.events, fit), [_WIDE]),
-            2,
         )
     yield Section(
         "Does the model reproduce the data?",
         "A posterior predictive check by disease stage. Points are the mean and the 10th and 90th "
         "percentiles of the data; bands are where the model expects them nine times in ten. Points "
         f"far outside their bands show where it fits poorly.{sampled}",
-        draw(partial(predictive.predictive, fit, names), [Frame()] * len(names)),
+        draw(partial(predictive.predictive, fit, names), grid(len(names))),
     )
 
 
@@ -105,17 +104,17 @@ def _chain_sections(fit: Fit) -> Iterator[Section]:
     if len(fit.population) == 1:
         return
     names = chains.default_variables(fit)
-    frames = [Frame(2.6, 2.1)] * len(names)
+    frames = [Frame(len(names), 2.1)] * len(names)
     caption = "One colour a chain. They should overlap, with no drift."
-    yield Section("Traces", caption, draw(partial(chains.traces, fit, names), frames), 4)
+    yield Section("Traces", caption, draw(partial(chains.traces, fit, names), frames))
     caption = "Chains that agree have flat histograms, near the dashed line."
-    yield Section("Ranks", caption, draw(partial(chains.ranks, fit, names), frames), 4)
+    yield Section("Ranks", caption, draw(partial(chains.ranks, fit, names), frames))
 
 
 def _parameters(fit: Fit) -> list[list[str]]:
     """Rows of text, the header first."""
     names = [name for name in fit.population_variables if name not in _LOGARITHMS]
-    first = {"feature": slice(MOST_FEATURES), "covariate": slice(_MOST_COVARIATES)}
+    first = {dim: slice(most) for dim, most in _LISTED.items()}
     draws = fit.idata["posterior"].to_dataset()[names].isel(first, missing_dims="ignore")
     table = summarize(draws, PROB)
     formats = dict.fromkeys(("mean", "sd", "lower", "upper"), ".4g")
@@ -139,7 +138,7 @@ def write_report(fit: Fit, path: PathLike) -> None:
         described=described,
         prob=f"{PROB:.0%}",
         findings=findings(fit, described),
-        most={"feature": MOST_FEATURES, "covariate": _MOST_COVARIATES},
+        cut={dim: most for dim, most in _LISTED.items() if len(fit.spec.coords[dim]) > most},
         sections=[*_population_sections(fit, names), *_cohort_sections(fit, names)],
         parameters=_parameters(fit),
         facts=facts(described),

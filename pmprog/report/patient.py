@@ -1,14 +1,17 @@
 """Forecasts for patients, one printed page each."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pmprog.report.findings import chance, estimate, number
+from pmprog.data.outcomes import Outcome
+from pmprog.report.axes import shorten
+from pmprog.report.findings import chance, estimate, moment, number
 from pmprog.report.individuals import at, checked_horizons, only, subject
-from pmprog.report.rendering import Frame, draw, write_page
+from pmprog.report.rendering import draw, grid, write_page
 from pmprog.results.files import PathLike
 from pmprog.results.fit import Fit
 from pmprog.results.subjects import Subjects
@@ -17,6 +20,27 @@ MOST_PATIENTS = 20
 MOST_HORIZONS = 4
 MOST_PANELS = 6
 MOST_ROWS = 15
+
+
+def _precision(outcome: Outcome) -> float:
+    """The scale for `number`: a score shows as many decimals as its steps have."""
+    if not outcome.steps:
+        return abs(outcome.span) / 2
+    ends = np.array([outcome.origin, outcome.span / outcome.steps])
+    return 50 / next((10**d for d in range(3) if np.allclose(ends.round(d), ends)), 1000)
+
+
+def _cell(outcome: Outcome, forecast: Mapping[str, float]) -> str:
+    if outcome.family == "bernoulli":
+        return f"{outcome.to_user(1):g}: {chance(outcome.to_model(forecast['mean']))}"
+    return estimate(forecast, _precision(outcome))
+
+
+def _recorded_event(one: Subjects) -> str:
+    spec, record = one.population.spec, one.cohort.events
+    if not (spec.causes and record and record.cause[0] >= 0):
+        return ""
+    return f"An event of cause {spec.causes.codes[record.cause[0]]} is on record."
 
 
 def _crossing(one: Subjects, name: str, level: float | None) -> str:
@@ -33,18 +57,16 @@ def _table(one: Subjects, ahead: np.ndarray) -> list[list[str]]:
     """One row a feature, and one for the event: the last value and the forecast at each horizon."""
     spec, times = one.population.spec, at(one, one.cohort.time[-1] + ahead)
     forecast, levels = one.forecast(times), any(o.abnormal is not None for o in spec.outcomes)
-    horizons = [f"+{h:g} {spec.timing.unit.removesuffix('s' * int(h == 1))}" for h in ahead]
+    unit = spec.timing.unit
+    horizons = [f"+{h:g} {re.sub(r's\b', '', unit) if h == 1 else unit}" for h in ahead]
     rows = [["", "Last value", *horizons, f"Threshold reached ({spec.timing.meaning})"]]
     for outcome, y in zip(spec.outcomes[:MOST_ROWS], one.cohort.y.T, strict=False):
-        whole = outcome.steps and outcome.span / outcome.steps % 1 == 0 == outcome.origin % 1
-        scale = 100 if whole else min(abs(outcome.span) / (1 if outcome.steps else 2), 50)
-        scale = min(scale, 10) if outcome.steps and not whole else scale
-        last = [number(value, scale) for value in outcome.to_user(y[~np.isnan(y)][-1:])]
+        last = [number(x, _precision(outcome)) for x in outcome.to_user(y[~np.isnan(y)][-1:])]
         own = forecast[forecast["feature"] == outcome.name].to_dict("records")
-        cells = [estimate(row, scale) for row in own]
+        cells = [_cell(outcome, row) for row in own]
         when = _crossing(one, outcome.name, outcome.abnormal)
-        rows.append([outcome.name, *(last or ["none"]), *cells, when])
-    if spec.causes:
+        rows.append([shorten(outcome.name, 25), *(last or ["none"]), *cells, when])
+    if spec.causes and not _recorded_event(one):
         rows.append(["Free of the event", "", *map(chance, one.survival(times)["probability"]), ""])
     return rows if levels else [row[:-1] for row in rows]
 
@@ -52,24 +74,27 @@ def _table(one: Subjects, ahead: np.ndarray) -> list[list[str]]:
 def _patient(one: Subjects, ahead: np.ndarray) -> dict[str, Any]:
     spec, summary, id = one.population.spec, one.summary().iloc[0], one.ids[0]
 
-    def stated(name: str, scale: float) -> str:
-        keys = {"median": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
-        return estimate({key: summary[column] for key, column in keys.items()}, scale)
+    def stated(name: str) -> dict[str, float]:
+        ends = {key: summary[f"{name}_{key}"] for key in ("lower", "upper")}
+        return {"median": summary[name], **ends}
 
+    table = _table(one, ahead)
     names = spec.names[:MOST_PANELS]
     plot = partial(subject, one, id, names, horizon=ahead[-1])
     return {
         "id": id,
         "visits": len(one.cohort.time),
-        "values": summary["n_values"],
-        "last": number(one.cohort.time[-1], spec.timing.spread),
-        "speed": stated("speed", 1),
-        "stage": stated("disease_age", spec.timing.spread),
+        "measured": summary["n_values"],
+        "last": moment(spec.timing, dict.fromkeys(stated("tau"), one.cohort.time[-1])),
+        "speed": estimate(stated("speed"), 1),
+        "stage": moment(spec.timing, stated("disease_age")),
         "subtype": summary.get("subtype"),
         "subtype_chance": chance(summary.get("subtype_probability", 1)),
+        "event": _recorded_event(one),
         "unlikely": summary["unlikely"],
-        "table": _table(one, ahead),
-        "images": draw(plot, [Frame(height=2.4)] * len(names)),
+        "table": table,
+        "extrapolated": any(row[-1].endswith("*") for row in table[1:]),
+        "images": draw(plot, grid(len(names), 2.3)),
     }
 
 

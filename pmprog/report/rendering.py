@@ -14,7 +14,6 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from pmprog import __version__
-from pmprog.report.axes import PANEL
 from pmprog.results.files import PathLike, write_text
 
 _STYLE = {
@@ -26,34 +25,36 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "pmprog",
 }
-_RIGHT, _BOTTOM = 0.15, 0.56  # inches
+_PAGE, _RIGHT, _BOTTOM = 10.0, 0.15, 0.62  # inches
 
 
 class Frame(NamedTuple):
-    """A figure's size and margins in inches. Automatic layout would draw everything twice."""
+    """A figure's place on the page, in inches. Automatic layout would draw everything twice."""
 
-    width: float = PANEL[0]
-    height: float = PANEL[1]
+    columns: int = 3
+    """How many fit side by side."""
+    height: float = 2.6
     left: float = 0.68
     top: float = 0.42
 
     def axes(self) -> Axes:
-        width, height = self.width - self.left - _RIGHT, self.height - self.top - _BOTTOM
-        ax = Figure((self.width, self.height)).add_axes(
-            (
-                self.left / self.width,
-                _BOTTOM / self.height,
-                width / self.width,
-                height / self.height,
-            )
-        )
+        across, up = _PAGE / self.columns, self.height
+        width, height = across - self.left - _RIGHT, up - self.top - _BOTTOM
+        box = self.left / across, _BOTTOM / up, width / across, height / up
+        ax = Figure((across, up)).add_axes(box)
         ax.xaxis.set_label_coords(0.5, -0.25 / height)
         ax.yaxis.set_label_coords((0.16 - self.left) / width, 0.5)
         ax.locator_params(nbins=5)
         return ax
 
 
+def grid(n: int, height: float = 2.6) -> list[Frame]:
+    """Frames for `n` features, two abreast where that fills the rows better than three."""
+    return [Frame(2 if n in (1, 2, 4) else 3, height)] * n
+
+
 class Image(NamedTuple):
+    columns: int
     alt: str
     source: str
 
@@ -61,18 +62,22 @@ class Image(NamedTuple):
 @contextmanager
 def _style() -> Iterator[None]:
     """The same look whatever the user's matplotlib settings."""
-    defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
         # The browser sets the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
 
-def _image(ax: Axes) -> Image:
+def _image(ax: Axes, frame: Frame) -> Image:
     content, figure = io.BytesIO(), ax.get_figure(root=True)
     FigureCanvasSVG(figure).print_svg(content, metadata={"Date": None})
     alt = " ".join(": ".join(filter(None, [ax.get_title(), ax.get_xlabel()])).split())
-    return Image(alt, "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode())
+    return Image(
+        frame.columns,
+        alt,
+        "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode(),
+    )
 
 
 def draw(plot: Callable[..., Any], frames: Sequence[Frame]) -> list[Image]:
@@ -80,7 +85,7 @@ def draw(plot: Callable[..., Any], frames: Sequence[Frame]) -> list[Image]:
     with _style():
         panels = [frame.axes() for frame in frames]
         plot(ax=panels)
-        return [_image(ax) for ax in panels]
+        return list(map(_image, panels, frames))
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:
@@ -88,7 +93,5 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
         loader=jinja2.PackageLoader("pmprog.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     write_text(path, environment.get_template(template).render(version=__version__, **values))

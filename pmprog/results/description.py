@@ -24,8 +24,8 @@ def _feature(outcome: Outcome, y: np.ndarray | None) -> dict[str, Any]:
     if y is not None:
         values = outcome.to_user(y[~np.isnan(y)])
         found["count"] = len(values)
-        for key, reduce in {"mean": np.mean, "min": np.min, "max": np.max}.items():
-            found[key] = round(float(reduce(values)), 12) + 0.0 if len(values) else float("nan")
+        for key in ("mean", "min", "max"):
+            found[key] = round(float(getattr(values, key)()), 12) + 0.0 if len(values) else np.nan
     return found
 
 
