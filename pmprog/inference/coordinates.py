@@ -30,11 +30,8 @@ class _Axis(NamedTuple):
 
 def _axes(spec: Spec, at: State) -> list[_Axis]:
     """One entry for each population coordinate."""
-    axes = [
-        _Axis(slot, memory.IDENTITY, 0, 0, 1)
-        for name in ("log_slope", "level", "wobble")
-        for slot in at[name]
-    ]
+    plain = [*at["log_slope"], *at["level"], *at["wobble"][~spec.linear]]
+    axes = [_Axis(slot, memory.IDENTITY, 0, 0, 1) for slot in plain]
     for (row, source), slot in np.ndenumerate(at["factor"]):
         power = spec.n_sources - 1 - source if row == source else 0
         if row >= source:

@@ -45,7 +45,7 @@ def _rebase(c: Coordinates, flats: np.ndarray, traits: np.ndarray) -> np.ndarray
         diagonal = c.transform == DIAGONAL
         if len(flats) > 1:
             c.bounds[diagonal, 0] = np.maximum(flats[:, c.slot[diagonal]].std(0), 1e-3)
-    if c.spec.n_subtypes > 1:
+    if c.spec.n_subtypes > 1 and len(flats) > 1:
         symmetry.align_subtypes(c.slots, flats)
     u = c.unconstrain(flats)
     c.location[:], c.whitening[:] = u.mean(0), np.diag(c.scale)

@@ -53,7 +53,7 @@ class Routine:
                 # numba notices edits to a function's own file only. The cache file is named
                 # after the function, so this makes it notice edits to the helpers too.
                 folder = Path(inspect.getfile(self._function)).parent
-                self._function.__qualname__ += "_" + _digest(folder)
+                self._function.__qualname__ = f"{self._function.__name__}_{_digest(folder)}"
                 compile_ = numba.cfunc(self._signature, cache=True, **_OPTIONS)
                 self._compiled = compile_(self._function)
         return self._compiled

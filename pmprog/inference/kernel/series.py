@@ -106,7 +106,8 @@ def _censor(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, cell: Cell, dof: 
     density, score, information, one, two = cell
     z, rate = _residual(d, k, eta, y, 1 / sigma)
     for i in range(WIDTH):
-        if sign := lane(side, i):
+        sign = lane(side, i)
+        if sign:
             edge = sign * lane(z, i)
             tail = _log_cdf(d, edge, dof)
             ratio = math.exp(lane(density, i) - tail) * sigma

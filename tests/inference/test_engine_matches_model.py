@@ -1,0 +1,143 @@
+"""The compiled density is the declared PyMC model's, in other coordinates."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pymc.model.transform.conditioning import remove_value_transforms
+
+from pmprog import Event, Feature, LinearModel, LogisticModel, Prior, SharedSpeedLogisticModel
+from pmprog.inference import warmup
+from pmprog.inference.coordinates import Coordinates
+from pmprog.inference.posterior import to_variables
+from pmprog.model.graph import build_graph
+from pmprog.model.parameters import parameters
+from tests.simulator import Truth
+
+EVERY_FAMILY = ("gaussian", "student_t", "score", "ordinal", "bernoulli", "linear", "censored")
+TWO_CAUSES = [(-1.5, 0.1, 0.5), (-2.0, 0.05, 0.0)]
+PRIORS = {
+    "tau_mean": Prior("TruncatedNormal", mu=70, sigma=5, upper=90),
+    "tau_std": Prior("Uniform", lower=1, upper=20),
+    "xi_std": Prior("Normal", mu=0.5, sigma=0.3),
+    "noise_std": Prior("Gamma", alpha=2, beta=[10, 20, 30]),
+    "log_v0": Prior("StudentT", nu=3, mu=-3, sigma=1),
+    "log_g_mean": Prior("Normal", mu=[0, 1, 2], sigma=1),
+    "betas": Prior("Normal", sigma=0.3),
+    "log_g_std": 0.2,
+}
+# The model class, the families, the sources, and further arguments.
+CASES = {
+    "one feature": (LogisticModel, ("gaussian",), 0, {}),
+    "no sources": (LogisticModel, ("gaussian",) * 3, 0, {"covariates": "group"}),
+    "all sources": (LogisticModel, ("gaussian",) * 4, 3, {}),
+    "every family": (LogisticModel, EVERY_FAMILY, 2, {"covariates": "C(group) + noise"}),
+    "linear": (LinearModel, ("gaussian", "student_t", "linear"), 1, {}),
+    "shared speed": (SharedSpeedLogisticModel, ("gaussian", "score", "linear"), 1, {}),
+    "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
+    "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
+    "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),
+    "everything": (
+        LogisticModel,
+        ("censored", "ordinal", "student_t"),
+        2,
+        {"event": Event(left="LEFT"), "subtypes": 3, "covariates": "group"},
+    ),
+}
+
+
+@cache
+def case(name):
+    kind, families, n_sources, options = CASES[name]
+    truth = Truth(families, min(n_sources, 1), hazards=TWO_CAUSES if "event" in options else [])
+    counts = np.r_[60, 1, np.arange(17) % 4 + 2]  # the first is long enough for a block of its own
+    table, _ = truth.cohort(19, counts, empty=0.2, gap=np.r_[0.01, np.ones(18)])
+    features = truth.features
+    if name == "everything":
+        features["y2"] = Feature(family="student_t", detection_limits=(0.15, None))
+        table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
+        table.loc[table["ID"] == "s00003", "EVENT_TIME"] = 0.0  # never at risk
+        table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
+    model = kind(features, n_sources, **options)
+    spec, cohort, *_ = model.prepare(table)
+    c = Coordinates(spec, cohort)
+    flat = warmup.first_parameters(c, model.initial_values(table))
+    warmup.approach(c, flat, 1, np.random.default_rng(0))
+    graph = build_graph(spec, cohort)
+    graph = remove_value_transforms(graph)
+    return c, graph, graph.compile_fn(graph.logp(sum=False), mode="FAST_COMPILE")
+
+
+def declared_point(c, x):
+    """The free variables of the PyMC model at `x`, and the triangular factor of `betas`."""
+    flats, traits = c.decode(x[None].copy())
+    values = {k: v[0] for k, v in to_variables(c.spec, c.slots, flats).items()}
+    traits = traits[0] + np.eye(traits.shape[-1])[1] * c.spec.timing.centre
+    values |= {"xi": traits[:, 0], "tau": traits[:, 1], "sources": traits[:, 2:]}
+    for column, name in enumerate(("xi_effect", "tau_effect")):
+        shift = c.cohort.x @ values.get(name, np.zeros(0)) + column * values["tau_mean"]
+        traits = traits - np.outer(shift, np.eye(traits.shape[1])[column])
+    factor = c.axes.T @ values.get("betas", np.zeros((len(c.axes), 0)))
+    return values | {"deviation": traits}, factor
+
+
+def declared_density(c, graph, log_densities, x):
+    """The PyMC model's log density at `x`, plus the log Jacobian by finite differences."""
+    names = [rv.name for rv in graph.free_RVs]
+
+    def coordinates(x):
+        values, factor = declared_point(c, x)
+        parts = [values[name].ravel() for name in names if name != "betas"]
+        flat = np.concatenate([*parts, factor[np.tril_indices(len(factor), 0, factor.shape[1])]])
+        return flat[~np.isnan(flat)]
+
+    steps = 1e-5 * np.eye(len(x))
+    jacobian = np.array([coordinates(x + h) - coordinates(x - h) for h in steps]) / 2e-5
+    values, factor = declared_point(c, x)
+    assert np.allclose(np.triu(factor, 1), 0)
+    rotations = np.log(np.abs(np.diag(factor))) @ np.arange(factor.shape[1])[::-1]
+
+    # Entries that no feature uses stay at one value, so their prior is a constant.
+    table = parameters(c.spec)
+    filled = {
+        n: np.where(np.isnan(values[n]), table[n].start if n in table else 0, values[n])
+        for n in names
+    }
+    return sum(map(np.sum, log_densities(filled))) + np.linalg.slogdet(jacobian)[1] + rotations
+
+
+def random_position(c, seed):
+    return np.random.default_rng(seed).standard_normal(c.size + np.prod(c.block.shape))
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=3, deadline=None, derandomize=True, database=None)
+@given(seed=st.integers(1, 10**6))
+def test_log_density_is_the_declared_one_plus_the_jacobian(name, seed):
+    c, graph, log_densities = case(name)
+    gaps = [
+        c.log_density(x)[0] - declared_density(c, graph, log_densities, x)
+        for x in (random_position(c, 0), random_position(c, seed))
+    ]
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@given(seed=st.integers(0, 10**6))
+def test_gradient_matches_finite_differences(name, seed):
+    c = case(name)[0]
+    x = random_position(c, seed)
+    steps = 1e-5 * np.eye(len(x))
+    slopes = [(c.log_density(x + h)[0] - c.log_density(x - h)[0]) / 2e-5 for h in steps]
+    np.testing.assert_allclose(c.log_density(x)[1], slopes, rtol=1e-5, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_encoding_undoes_decoding(name):
+    c = case(name)[0]
+    x = random_position(c, 1)
+    flats, traits = c.decode(x[None].copy())
+    np.testing.assert_allclose(c.encode(c.unconstrain(flats[0]), traits[0]), x, atol=1e-7)
