@@ -1,4 +1,4 @@
-"""Simulated cohorts with known truth, written from the equations and sharing no code with pmprog."""
+"""Simulated cohorts with known truth, from the equations and with no code of pmprog's."""
 
 from dataclasses import dataclass, field
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from pmprog.classifier.laplace import Laplace
 from pmprog.inference.nuts import Density, density_signature
-from pmprog.native.bundle import INTEGER, Bundle, BundleType, floats, lanes
+from pmprog.native.arrays import floats, lanes
+from pmprog.native.bundle import INTEGER, Bundle, BundleType
 from pmprog.native.compiling import inline, routine
-from pmprog.native.lanes import WIDTH, Lanes, splat, where_less
-from pmprog.native.special import exp, log, total
+from pmprog.native.lanes import WIDTH, Lanes, splat, total, where_less
+from pmprog.native.special import exp, log
 
 _TILE = 4 * WIDTH  # rows in flight: four independent sums keep the processor's multipliers busy
 _TILES_PER_LOG = 128  # each multiplies a product by at most 2^4, so it stays below 2^512

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from pmprog.data.cohort import Cohort
+from pmprog.inference.kernel.memory import EMPTY
 from pmprog.model.hazard import observed_causes, quadrature
 from pmprog.model.spec import Spec
+from pmprog.native.arrays import aligned_zeros
 from pmprog.native.lanes import WIDTH
 
 
@@ -41,20 +43,21 @@ class Layout:
 
     def to_lanes(self, values: np.ndarray) -> np.ndarray:
         """(subject, ...) to (block, ..., lane), with zeros in the empty lanes."""
-        result = np.zeros((self.n_blocks, *values.shape[1:], WIDTH))
+        result = aligned_zeros(self.n_blocks, *values.shape[1:], WIDTH)
         result[self.block, ..., self.lane] = values
         return result
 
     def from_lanes(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `to_lanes`, for sums over cells: a long record's lanes are added up."""
+        values[self.arrays["spread"], ..., 0] = values[self.arrays["spread"]].sum(-1)
         return values[self.block, ..., self.lane]
 
     def _cells(self, spec: Spec, cohort: Cohort, spread: np.ndarray) -> dict[str, np.ndarray]:
-        count = self.to_lanes(cohort.counts)
-        count[spread] = np.ceil((count[spread][..., :1] - np.arange(WIDTH)) / WIDTH)
-        lengths = count.max(-1).astype(np.int64)
+        lengths = self.to_lanes(cohort.counts).max(-1).astype(np.int64)
+        lengths[spread] = -(-lengths[spread] // WIDTH)
         ends = lengths.cumsum().reshape(lengths.shape)
-        time, y = np.zeros((2, ends[-1, -1], WIDTH))
-        constant = np.zeros(len(cohort))
+        time, y = aligned_zeros(2, ends[-1, -1], WIDTH)
+        y[:], constant = EMPTY, np.zeros(len(cohort))
         for k, outcome in enumerate(spec.outcomes):
             known = ~np.isnan(cohort.y[:, k])
             subject, values, n = cohort.subject[known], cohort.y[known, k], outcome.steps
@@ -68,10 +71,9 @@ class Layout:
                 log_factorial = np.array([math.lgamma(i + 1) for i in range(n + 1)])
                 log_choose = log_factorial[n] - log_factorial - log_factorial[::-1]
                 constant += np.bincount(subject, log_choose[values.astype(int)], len(cohort))
-        rows = np.stack([ends - lengths, ends], -1)
+        rows = np.stack([ends - lengths, lengths], -1)
         return {
             "rows": rows,
-            "count": count,
             "time": time,
             "y": y,
             "constant": self.to_lanes(constant),

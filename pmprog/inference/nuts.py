@@ -13,7 +13,8 @@ from numba import types
 from nutpie import _lib
 from nutpie.sample import CompiledModel
 
-from pmprog.native.bundle import INTEGER, Bundle, BundleType, floats, integers
+from pmprog.native.arrays import floats, integers
+from pmprog.native.bundle import INTEGER, Bundle, BundleType
 from pmprog.native.compiling import Routine, routine
 
 DOUBLES = types.CPointer(types.float64)

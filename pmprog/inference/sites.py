@@ -11,8 +11,11 @@ _GRID = np.linspace(-3, 3, 7)
 
 def _logit_sites(block: SubjectBlock, flats: np.ndarray, zs: np.ndarray) -> np.ndarray:
     """One Gauss-Newton step for each subject's logits, averaged over the draws."""
-    sums = sum(block.run(SITES, flat, z)["site_sums"] for flat, z in zip(flats, zs, strict=True))
-    sums = np.nan_to_num(block.layout.from_lanes(np.asarray(sums)) / len(zs), posinf=0, neginf=0)
+    sums = block.main["site_sums"]
+    sums[:] = 0
+    for flat, z in zip(flats, zs, strict=True):
+        block.run(SITES, flat, z)
+    sums = np.nan_to_num(block.layout.from_lanes(sums) / len(zs), posinf=0, neginf=0)
     reach = 3 * sums[..., 0] + 2  # where the curve is flat, a full step would overshoot
     sums[..., 2] += np.clip(sums[..., 3], -reach, reach)
     return sums[..., :3]

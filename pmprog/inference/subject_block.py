@@ -11,6 +11,7 @@ from pmprog.inference.layout import Layout
 from pmprog.inference.slots import Slots
 from pmprog.model.hazard import NODES
 from pmprog.model.spec import Spec
+from pmprog.native.arrays import aligned_zeros
 from pmprog.native.bundle import Bundle
 from pmprog.native.lanes import WIDTH
 
@@ -78,15 +79,18 @@ class SubjectBlock:
 
     def workspace(self) -> Bundle:
         def named(kind: Any, *shape: int) -> Bundle:
-            flat = np.zeros(shape)
+            flat = aligned_zeros(*shape)
             return Bundle(kind, flat=flat, **self.slots.views(flat, list(kind.fields)[1:]))
 
         (n, traits), k = self.shape, len(self.spec.outcomes)
+        longest = self._shared["rows"][..., 1].max()
         scratch = {
             **dict.fromkeys(("trait", "trait_pull", "standard", "standard_pull"), (traits,)),
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
             **{"line": (2,), "term": (1,), "base": (k, 3), "design": (k, traits - 1)},
-            "solve": (5, traits),
+            "work": (longest, 2),
+            "gamma": (4 * longest, 4),
+            "solve": (3, traits),
             "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),
         }
         return Bundle(
@@ -95,9 +99,11 @@ class SubjectBlock:
             value=named(memory.VALUES, self.slots.size),
             gradient=named(memory.VALUES, self.slots.size),
             partial=named(memory.PARTIALS, self.slots.n_shared, WIDTH),
+            **dict.fromkeys(("staged", "staged_by_lane"), aligned_zeros(traits, WIDTH)),
+            normaliser=np.zeros((k, 2)),
             log_density=np.zeros((n, 1)),
             **{name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")},
-            **{name: np.zeros((*shape, WIDTH)) for name, shape in scratch.items()},
+            **{name: aligned_zeros(*shape, WIDTH) for name, shape in scratch.items()},
             **self._shared,
         )
 

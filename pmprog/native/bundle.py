@@ -22,19 +22,6 @@ INTEGER = types.int64
 _WORDS = 5  # an address or an integer, then up to four lengths
 
 
-def floats(ndim: int = 1) -> types.Array:
-    return types.Array(types.float64, ndim, "C")
-
-
-def integers(ndim: int = 1) -> types.Array:
-    return types.Array(types.int64, ndim, "C")
-
-
-def lanes(ndim: int = 1) -> types.Array:
-    """An array of `Lanes`. In NumPy it has one more axis, of length `WIDTH`."""
-    return types.Array(LANES, ndim, "C", aligned=False)
-
-
 class BundleType(types.Type):
     """The names and types of a bundle's fields. It stands for the pointer in a signature."""
 
@@ -76,7 +63,17 @@ class Bundle:
 
 
 _UNARY = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)
-register_model(BundleType)(models.OpaqueModel)
+
+
+@register_model(BundleType)
+class _Pointer(models.OpaqueModel):
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        if any(getattr(kind, "dtype", None) == LANES for kind in self.fe_type.fields.values()):
+            # Code on lanes is vectorised already and its loops are short, so unrolling only slows
+            # it. Without the alignment, spilled vectors straddle cache lines.
+            builder.function.attributes.add("optsize")
+            builder.function.attributes.alignstack = 64
+        return value
 
 
 @infer_getattr

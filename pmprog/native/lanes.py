@@ -95,13 +95,26 @@ def where_less(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     return _lanewise(emit, a, b, yes, no)
 
 
+def _builtin(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, args, **flags)
+
+
 @intrinsic
 def sqrt(typing: Any, x: Any) -> Any:
-    def emit(builder: Any, x: Any) -> Any:
-        kind, name = ir.FunctionType(_DOUBLES, [_DOUBLES]), f"llvm.sqrt.v{WIDTH}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
+    return _lanewise(lambda builder, x: _builtin(builder, "sqrt", _DOUBLES, x), x)
 
-    return _lanewise(emit, x)
+
+@intrinsic
+def total(typing: Any, x: Any) -> Any:
+    """The sum over lanes."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        zero = ir.DoubleType()(0.0)
+        return _builtin(builder, "vector.reduce.fadd", zero.type, zero, *args, fastmath=["reassoc"])
+
+    return types.float64(x), emit
 
 
 def _bitwise(instruction: str) -> Any:

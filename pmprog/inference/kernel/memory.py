@@ -7,7 +7,10 @@ measured from the cohort's mean time.
 
 from numba import types
 
-from pmprog.native.bundle import INTEGER, BundleType, floats, integers, lanes
+from pmprog.native.arrays import floats, integers, lanes
+from pmprog.native.bundle import INTEGER, BundleType
+
+EMPTY = 1e100  # in `y`, where a lane has run out of cells
 
 # What a pass over the subjects computes.
 PLACE = 0  # traits from working coordinates
@@ -59,8 +62,7 @@ SUBJECTS = BundleType(
     member=integers(2),  # (block, lane) the subject there, or -1
     live=lanes(),
     spread=integers(),  # 1 for a block that holds one subject, with cells in every lane
-    rows=integers(3),  # (block, K, 2) the rows of `time` and `y`
-    count=lanes(2),  # (block, K) how many of those rows each lane fills
+    rows=integers(3),  # (block, K, 2) the first row in `time` and `y`, and the number of rows
     time=lanes(),
     y=lanes(),
     constant=lanes(),  # terms of the log likelihood that depend on the data alone
@@ -85,7 +87,12 @@ SUBJECTS = BundleType(
     design=lanes(2),
     factor=lanes(2),
     factor_pull=lanes(2),
-    solve=lanes(2),  # (5, trait)
+    solve=lanes(2),  # (3, trait)
+    staged=lanes(),  # (trait,) `z` on its way in, then what is on its way out
+    staged_by_lane=floats(2),  # the same memory
+    work=lanes(2),  # (row, 2) for `series`
+    normaliser=floats(2),
+    gamma=lanes(2),
     spare=lanes(2),  # for `events` and `subtypes`
 )
 

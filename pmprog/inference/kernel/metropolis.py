@@ -5,7 +5,8 @@ from typing import Any
 from numba import types
 
 from pmprog.inference.kernel.memory import SUBJECTS
-from pmprog.native.bundle import INTEGER, BundleType, floats
+from pmprog.native.arrays import floats
+from pmprog.native.bundle import INTEGER, BundleType
 from pmprog.native.compiling import call, routine
 
 WALK = BundleType(

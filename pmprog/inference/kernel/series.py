@@ -1,6 +1,6 @@
 """The log likelihood of one feature in one block of subjects: a routine for each family.
 
-A family is a `cell` function. From the logit `eta`, the value `y` and the family's constants it
+A family is a `cell` function. From cell `j`'s logit `eta`, its value `y` and some constants it
 returns the log density, its slope in `eta` (the score), the information about `eta`, and the
 slopes in up to two parameters. `_series` is the loop that all families share.
 """
@@ -8,15 +8,21 @@ slopes in up to two parameters. `_series` is the loop that all families share.
 import math
 from typing import Any
 
-from pmprog.inference.kernel.memory import SERIES, SITES
+from pmprog.inference.kernel.memory import EMPTY, SERIES, SITES
 from pmprog.native.compiling import call, inline, routine
-from pmprog.native.lanes import WIDTH, Lanes, lane, splat, where_less, with_lane
-from pmprog.native.special import exp, log, log_gamma_parts, sigmoid, total
+from pmprog.native.lanes import WIDTH, Lanes, lane, splat, total, where_less, with_lane
+from pmprog.native.special import SHIFT, exp, exp_minus, log, log_gamma_parts, sigmoid
 
 type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_ETA, _ODDS = range(2)  # columns of `work`
 _FAR = 700.0  # a cut point that no logit reaches
+
+
+@inline
+def _filled(y: Lanes, x: Lanes) -> Lanes:
+    return where_less(y, EMPTY, x, 0.0)
 
 
 @inline
@@ -26,57 +32,65 @@ def _fold(d: Any, block: int, sums: Lanes) -> Lanes:
 
 
 @inline
-def _series(cell: Any, d: Any, block: int, k: int, constants: Any) -> tuple[Lanes, Lanes]:
-    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients."""
-    intercept, slope, count, time, y = d.line[0], d.line[1], d.count[block, k], d.time, d.y
+def _logits(d: Any, block: int, k: int) -> None:
+    """Fill `work` with each cell's logit and the odds against it.
+
+    Several short loops run faster than one long one, as the processor can overlap their turns.
+    """
+    intercept, slope, time, work = d.line[0], d.line[1], d.time, d.work
     if d.spread[block]:
         intercept, slope = splat(lane(intercept, 0)), splat(lane(slope, 0))
-    value = level = trend = first = second = weight = timed = logits = filled = splat(0.0)
-    for row in range(d.rows[block, k, 0], d.rows[block, k, 1]):
-        t, mask = time[row], where_less(filled, count, 1.0, 0.0)
-        filled += 1.0
-        eta = intercept + slope * t
-        density, score, information, one, two = cell(d, k, eta, y[row], mask, constants)
-        score *= mask
-        value += mask * density
+    start, length = d.rows[block, k, 0], d.rows[block, k, 1]
+    for j in range(length):
+        eta = work[j, _ETA] = intercept + slope * time[start + j]
+        work[j, _ODDS] = exp_minus(eta)
+
+
+@inline
+def _series(cell: Any, d: Any, block: int, k: int, constants: Any) -> tuple[Lanes, Lanes]:
+    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients."""
+    start, length = d.rows[block, k, 0], d.rows[block, k, 1]
+    value = level = trend = first = second = splat(0.0)
+    for j in range(length):
+        t, y = d.time[start + j], d.y[start + j]
+        density, score, information, one, two = cell(d, k, j, y, constants)
+        score = _filled(y, score)
+        value += _filled(y, density)
         level += score
         trend += score * t
-        first += mask * one
-        second += mask * two
+        first += _filled(y, one)
+        second += _filled(y, two)
         if d.mode == SITES:
-            weight += mask * information
-            timed += mask * information * t
-            logits += mask * information * eta
+            sums, weight = d.site_sums, _filled(y, information)
+            sums[block, k, 0] += weight
+            sums[block, k, 1] += weight * t
+            sums[block, k, 2] += weight * d.work[j, _ETA]
+            sums[block, k, 3] += score
     d.term[0] += _fold(d, block, value)
     d.line[0], d.line[1] = _fold(d, block, level), _fold(d, block, trend)
-    if d.mode == SITES:
-        sums = d.site_sums
-        sums[block, k, 0], sums[block, k, 1] = _fold(d, block, weight), _fold(d, block, timed)
-        sums[block, k, 2], sums[block, k, 3] = _fold(d, block, logits), d.line[0]
     return first, second
 
 
 @inline
-def _residual(d: Any, k: int, eta: Lanes, y: Lanes, sharpness: float) -> tuple[Lanes, Lanes]:
+def _residual(d: Any, k: int, j: int, y: Lanes, sharpness: float) -> tuple[Lanes, Lanes]:
     """The standardised residual, and how fast it falls with `eta`."""
     if d.linear[k]:
-        return (y - eta) * sharpness, splat(sharpness)
-    mean = sigmoid(eta)
-    scaled = mean * sharpness
-    return y * sharpness - scaled, scaled - scaled * mean
+        return (y - d.work[j, _ETA]) * sharpness, splat(sharpness)
+    mean = 1.0 / (1.0 + d.work[j, _ODDS])
+    return (y - mean) * sharpness, (mean - mean * mean) * sharpness
 
 
 @inline
-def _gaussian(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
+def _gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     sharpness, normaliser = constants
-    z, rate = _residual(d, k, eta, y, sharpness)
+    z, rate = _residual(d, k, j, y, sharpness)
     return normaliser - 0.5 * z * z, z * rate, rate * rate, z * z - 1.0, splat(0.0)
 
 
 @inline
-def _student_t(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
+def _student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     sharpness, normaliser, dof, normaliser_slope = constants
-    z, rate = _residual(d, k, eta, y, sharpness)
+    z, rate = _residual(d, k, j, y, sharpness)
     stretch = 1.0 + z * z * (1 / dof)
     log_stretch, pulled = log(stretch), z * ((dof + 1) / dof) / stretch
     density = normaliser - 0.5 * (dof + 1) * log_stretch
@@ -97,14 +111,14 @@ def _log_cdf(d: Any, z: float, dof: float) -> float:
 
 
 @inline
-def _censor(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, cell: Cell, dof: float) -> Cell:
+def _censor(d: Any, k: int, j: int, y: Lanes, cell: Cell, dof: float) -> Cell:
     """Replace the density by the probability of the tail, where a value is at a limit."""
     sigma = d.value.noise_std[k]
-    side = where_less(d.limits[k, 0], y, where_less(y, d.limits[k, 1], 0.0, -1.0), 1.0) * mask
+    side = _filled(y, where_less(d.limits[k, 0], y, where_less(y, d.limits[k, 1], 0.0, -1.0), 1.0))
     if total(side * side) == 0:
         return cell
     density, score, information, one, two = cell
-    z, rate = _residual(d, k, eta, y, 1 / sigma)
+    z, rate = _residual(d, k, j, y, 1 / sigma)
     for i in range(WIDTH):
         sign = lane(side, i)
         if sign:
@@ -122,52 +136,64 @@ def _censor(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, cell: Cell, dof: 
 
 
 @inline
-def _censored_gaussian(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
-    return _censor(d, k, eta, y, mask, _gaussian(d, k, eta, y, mask, constants), 0.0)
+def _censored_gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    return _censor(d, k, j, y, _gaussian(d, k, j, y, constants), 0.0)
 
 
 @inline
-def _censored_student_t(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
-    return _censor(d, k, eta, y, mask, _student_t(d, k, eta, y, mask, constants), constants[2])
+def _censored_student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    return _censor(d, k, j, y, _student_t(d, k, j, y, constants), constants[2])
 
 
 @inline
 def _log_gamma_ratio(top: float, bottom: float) -> tuple[float, float]:
     """`lgamma(top) - lgamma(bottom)`, and the same of the digamma function."""
-    stirling, product, digamma = log_gamma_parts(with_lane(splat(bottom), 0, top))
+    both = with_lane(splat(bottom), 0, top)
+    stirling, product, digamma = log_gamma_parts(both, log(both + SHIFT))
     log_gamma = stirling - log(product)
     return lane(log_gamma, 0) - lane(log_gamma, 1), lane(digamma, 0) - lane(digamma, 1)
 
 
 @inline
-def _score(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
+def _gamma_terms(d: Any, block: int, k: int, precision: float, steps: float) -> None:
+    """Fill `gamma` with the four log-gamma terms of each cell of a beta-binomial."""
+    work, gamma = d.work, d.gamma
+    start, length = d.rows[block, k, 0], d.rows[block, k, 1]
+    for j in range(length):
+        y, alpha = d.y[start + j], precision / (1.0 + work[j, _ODDS])
+        beta = alpha * work[j, _ODDS]
+        gamma[4 * j, 0], gamma[4 * j + 1, 0] = alpha + y, alpha
+        gamma[4 * j + 2, 0], gamma[4 * j + 3, 0] = beta + (steps - y), beta
+    for i in range(4 * length):
+        gamma[i, 1] = log(gamma[i, 0] + SHIFT)
+    for i in range(4 * length):
+        gamma[i, 1], gamma[i, 2], gamma[i, 3] = log_gamma_parts(gamma[i, 0], gamma[i, 1])
+
+
+@inline
+def _score(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     precision, steps, normaliser, normaliser_slope = constants
-    odds = exp(-eta)
-    mean = 1.0 / (1.0 + odds)
-    rest = mean * odds
-    alpha, beta = precision * mean, precision * rest
-    s1, p1, d1 = log_gamma_parts(alpha + y)
-    s2, p2, d2 = log_gamma_parts(alpha)
-    s3, p3, d3 = log_gamma_parts(beta + (steps - y))
-    s4, p4, d4 = log_gamma_parts(beta)
-    density = normaliser + (s1 - s2) + (s3 - s4) + log(p2 * p4 / (p1 * p3))
-    up, down, variance = d1 - d2, d3 - d4, mean * rest
+    g, i = d.gamma, 4 * j
+    mean, rest = g[i + 1, 0] * (1 / precision), g[i + 3, 0] * (1 / precision)
+    density = normaliser + (g[i, 1] - g[i + 1, 1]) + (g[i + 2, 1] - g[i + 3, 1])
+    density += log(g[i + 1, 2] * g[i + 3, 2] / (g[i, 2] * g[i + 2, 2]))
+    up, down, variance = g[i, 3] - g[i + 1, 3], g[i + 2, 3] - g[i + 3, 3], mean * rest
     information = variance * (steps * (precision + 1) / (precision + steps))
     slope = normaliser_slope + mean * up + rest * down
     return density, precision * variance * (up - down), information, slope, splat(0.0)
 
 
 @inline
-def _ordinal(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) -> Cell:
+def _ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     """The chance that a logistic variable around `eta` lies between two cut points."""
-    cuts, partial = d.value.cutpoints, d.partial.cutpoints
+    eta, cuts, partial = d.work[j, _ETA], d.value.cutpoints, d.partial.cutpoints
     low, high = splat(-_FAR), splat(_FAR)
     for i in range(d.steps[k]):
         low = where_less(i, y, cuts[k, i], low)
         high = where_less(i, y, high, where_less(high, _FAR, high, cuts[k, i]))
     above, below, overlap = sigmoid(eta - low), sigmoid(high - eta), exp(low - high)
     squeeze = overlap / (1.0 - overlap)
-    low_pull, high_pull = (above - 1.0 - squeeze) * mask, (1.0 - below + squeeze) * mask
+    low_pull, high_pull = above - 1.0 - squeeze, 1.0 - below + squeeze
     for i in range(d.steps[k]):
         upper = where_less(y, i, 0.0, where_less(i, y, 0.0, high_pull))
         partial[k, i] += where_less(i, y, where_less(i + 1, y, 0.0, low_pull), upper)
@@ -176,22 +202,30 @@ def _ordinal(d: Any, k: int, eta: Lanes, y: Lanes, mask: Lanes, constants: Any) 
     return log(above * below * (1.0 - overlap)), below - above, information, zero, zero
 
 
+# A feature's log normaliser and its slope are the same in every block, so the first keeps them.
+
+
 @inline
 def _normal_series(cell: Any, d: Any, block: int, k: int) -> float:
-    sigma = d.value.noise_std[k]
-    log_sigma_pull, _ = _series(cell, d, block, k, (1 / sigma, -math.log(sigma) - _HALF_LOG_2PI))
-    d.partial.noise_std[k] += log_sigma_pull * (1 / sigma)
+    sharpness = 1 / d.value.noise_std[k]
+    if block == 0:
+        d.normaliser[k, 0] = math.log(sharpness) - _HALF_LOG_2PI
+    _logits(d, block, k)
+    log_sigma_pull, _ = _series(cell, d, block, k, (sharpness, d.normaliser[k, 0]))
+    d.partial.noise_std[k] += log_sigma_pull * sharpness
     return 0.0
 
 
 @inline
 def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
-    sigma, dof = d.value.noise_std[k], d.value.dof[k]
-    ratio, slope = _log_gamma_ratio((dof + 1) / 2, dof / 2)
-    normaliser = ratio - 0.5 * math.log(dof * math.pi * sigma * sigma)
-    constants = (1 / sigma, normaliser, dof, 0.5 * (slope - 1 / dof))
-    log_sigma_pull, dof_pull = _series(cell, d, block, k, constants)
-    d.partial.noise_std[k] += log_sigma_pull * (1 / sigma)
+    sharpness, dof, kept = 1 / d.value.noise_std[k], d.value.dof[k], d.normaliser
+    if block == 0:
+        ratio, slope = _log_gamma_ratio((dof + 1) / 2, dof / 2)
+        kept[k, 0] = ratio + math.log(sharpness / math.sqrt(dof * math.pi))
+        kept[k, 1] = 0.5 * (slope - 1 / dof)
+    _logits(d, block, k)
+    log_sigma_pull, dof_pull = _series(cell, d, block, k, (sharpness, kept[k, 0], dof, kept[k, 1]))
+    d.partial.noise_std[k] += log_sigma_pull * sharpness
     d.partial.dof[k] += dof_pull
     return 0.0
 
@@ -219,13 +253,18 @@ def censored_student_t(d: Any, block: int, k: int) -> float:
 @routine(SERIES)
 def score(d: Any, block: int, k: int) -> float:
     precision, steps = d.value.precision[k], 1.0 * d.steps[k]
-    constants = (precision, steps, *_log_gamma_ratio(precision, precision + steps))
+    _logits(d, block, k)
+    _gamma_terms(d, block, k, precision, steps)
+    if block == 0:
+        d.normaliser[k, 0], d.normaliser[k, 1] = _log_gamma_ratio(precision, precision + steps)
+    constants = (precision, steps, d.normaliser[k, 0], d.normaliser[k, 1])
     d.partial.precision[k] += _series(_score, d, block, k, constants)[0]
     return 0.0
 
 
 @routine(SERIES)
 def ordinal(d: Any, block: int, k: int) -> float:
+    _logits(d, block, k)
     _series(_ordinal, d, block, k, 0.0)
     return 0.0
 

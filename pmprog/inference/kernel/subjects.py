@@ -8,28 +8,30 @@ from typing import Any
 
 from pmprog.inference.kernel.memory import DENSITY, GRADIENT, INVERT, PASS
 from pmprog.native.compiling import call, inline, routine
-from pmprog.native.lanes import WIDTH, Lanes, lane, splat, sqrt, with_lane
-from pmprog.native.special import exp, log, total
+from pmprog.native.lanes import WIDTH, Lanes, splat, sqrt, total
+from pmprog.native.special import exp, log
 
 # Rows of `solve`.
-_Z, _MEAN, _INVERSE_DIAGONAL, _Z_PULL, _RIGHT_PULL = range(5)
+_MEAN, _INVERSE_DIAGONAL, _RIGHT_PULL = range(3)
 _LOG_2PI = math.log(2 * math.pi)
 
 
 @inline
-def _gather(table: Any, member: Any, block: int, column: int) -> Lanes:
-    values = splat(0.0)
+def _gather(d: Any, block: int) -> None:
+    """Fill `staged` with the block's rows of `z`."""
     for i in range(WIDTH):
-        if member[block, i] >= 0:
-            values = with_lane(values, i, table[member[block, i], column])
-    return values
+        subject = d.member[block, i]
+        for j in range(len(d.staged)):
+            d.staged_by_lane[j, i] = d.z[subject, j] if subject >= 0 else 0.0
 
 
 @inline
-def _scatter(values: Lanes, table: Any, member: Any, block: int, column: int) -> None:
+def _scatter(d: Any, block: int, table: Any) -> None:
+    """Copy `staged` to the block's rows of `table`."""
     for i in range(WIDTH):
-        if member[block, i] >= 0:
-            table[member[block, i], column] = lane(values, i)
+        subject = d.member[block, i]
+        for j in range(table.shape[1] if subject >= 0 else 0):
+            table[subject, j] = d.staged_by_lane[j, i]
 
 
 @inline
@@ -84,7 +86,7 @@ def _place(d: Any, block: int, mean_tau: Lanes) -> None:
     """`tau` and the sources from their working coordinates."""
     factor, solve, standard = d.factor, d.solve, d.standard
     for i in range(len(factor) - 1, -1, -1):
-        value = solve[_MEAN, i] + solve[_Z, 1 + i]
+        value = solve[_MEAN, i] + d.staged[1 + i]
         for j in range(i + 1, len(factor)):
             value -= factor[j, i] * standard[1 + j]
         standard[1 + i] = d.trait[1 + i] = value * solve[_INVERSE_DIAGONAL, i]
@@ -95,11 +97,11 @@ def _place(d: Any, block: int, mean_tau: Lanes) -> None:
 def _invert(d: Any, block: int, mean_tau: Lanes) -> None:
     """The inverse of `_place`, from the traits that were gathered in place of `z`."""
     factor, solve = d.factor, d.solve
-    solve[_Z, 1] = (solve[_Z, 1] - mean_tau) / d.value.tau_std[0]
+    d.staged[1] = (d.staged[1] - mean_tau) / d.value.tau_std[0]
     for i in range(len(factor)):
         z = -solve[_MEAN, i]
         for j in range(i, len(factor)):
-            z += factor[j, i] * solve[_Z, 1 + j]
+            z += factor[j, i] * d.staged[1 + j]
         d.trait[1 + i] = z
 
 
@@ -130,22 +132,22 @@ def _observe(d: Any, block: int, speed: Lanes) -> Lanes:
 def _unsolve(d: Any, live: Lanes) -> None:
     """Carry `standard_pull` back through `_place` and the Cholesky factorisation.
 
-    It leaves the pull on the right-hand side, and in `factor_pull` the symmetric matrix whose
-    product with a weighted row of the design is the pull on that row.
+    It leaves the pulls on `z` and on the right-hand side, and in `factor_pull` the symmetric
+    matrix whose product with a weighted row of the design is the pull on that row.
     """
     factor, pull, solve, n = d.factor, d.factor_pull, d.solve, len(d.factor)
     for i in range(n):
         value = d.standard_pull[1 + i]
         for j in range(i):
-            value -= factor[i, j] * solve[_Z_PULL, 1 + j]
-        solve[_Z_PULL, 1 + i] = value * solve[_INVERSE_DIAGONAL, i]
+            value -= factor[i, j] * d.staged[1 + j]
+        d.staged[1 + i] = value * solve[_INVERSE_DIAGONAL, i]
     for i in range(n - 1, -1, -1):
-        value = solve[_Z_PULL, 1 + i]
+        value = d.staged[1 + i]
         for j in range(i + 1, n):
             value -= factor[j, i] * solve[_RIGHT_PULL, j]
         right = solve[_RIGHT_PULL, i] = value * solve[_INVERSE_DIAGONAL, i]
         for j in range(i + 1):
-            pull[i, j] = -d.standard[1 + i] * solve[_Z_PULL, 1 + j] - right * solve[_MEAN, j]
+            pull[i, j] = -d.standard[1 + i] * d.staged[1 + j] - right * solve[_MEAN, j]
         pull[i, i] -= live * solve[_INVERSE_DIAGONAL, i]
     for j in range(n - 1, -1, -1):
         for i in range(n - 1, j - 1, -1):
@@ -192,18 +194,17 @@ def _unfactorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> tuple[Lan
 @inline
 def _block(d: Any, block: int, log_slope: float) -> Lanes:
     """Do what `d.mode` asks for one block. Returns the pull on the mean log slope."""
-    p, partial, live, member, solve = d.value, d.partial, d.live[block], d.member, d.solve
+    p, partial, live = d.value, d.partial, d.live[block]
     trait, standard, pull, standard_pull = d.trait, d.standard, d.trait_pull, d.standard_pull
     xi_std, tau_std, n = p.xi_std[0], p.tau_std[0], len(trait)
-    for j in range(n):
-        solve[_Z, j] = _gather(d.z, member, block, j)
+    _gather(d, block)
     mean_xi, mean_tau = _prior_means(d, block)
 
     prior, site = d.tightness[0] / (xi_std * xi_std), d.speed_site[block, 0]
     variance = 1.0 / (site + prior)
     centre = (d.speed_site[block, 1] - site * log_slope + prior * mean_xi) * variance
     sd = sqrt(variance)
-    xi = trait[0] = solve[_Z, 0] if d.mode == INVERT else centre + sd * solve[_Z, 0]
+    xi = trait[0] = d.staged[0] if d.mode == INVERT else centre + sd * d.staged[0]
     speed = exp(xi)
     volume = _factorise(d, block, speed, mean_tau)
     if d.mode == INVERT:
@@ -213,7 +214,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
         _place(d, block, mean_tau)
     if d.mode != GRADIENT:
         for j in range(n):
-            _scatter(trait[j], d.traits, member, block, j)
+            d.staged[j] = trait[j]
+        _scatter(d, block, d.traits)
     if d.mode < DENSITY:
         return splat(0.0)
 
@@ -229,7 +231,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     if d.mixture:
         call(d.mixture, (d, block))
     if d.mode != GRADIENT:
-        _scatter(d.term[0], d.log_density, member, block, 0)
+        d.staged[0] = d.term[0]
+        _scatter(d, block, d.log_density)
         return splat(0.0)
 
     partial.tau_std[0] += pull[1] * standard[1]
@@ -249,9 +252,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     for c in range(d.x.shape[1]):
         partial.xi_effect[c] += mean_xi_pull * d.x[block, c]
         partial.tau_effect[c] += mean_tau_pull * d.x[block, c]
-    solve[_Z_PULL, 0] = xi_pull * sd
-    for j in range(n):
-        _scatter(solve[_Z_PULL, j], d.z_gradient, member, block, j)
+    d.staged[0] = xi_pull * sd
+    _scatter(d, block, d.z_gradient)
     return -xi_pull * variance * site
 
 
