@@ -54,8 +54,7 @@ def write_tree(
         "pmprog_settings": json.dumps(settings),
     }
     # HDF5 can crash the process when a disk fills, so the file is built in memory.
-    content = tree.to_netcdf(engine="h5netcdf")
-    with atomic(path) as scratch:
+    with tree.to_netcdf(engine="h5netcdf") as content, atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
