@@ -54,8 +54,9 @@ def write_tree(
         "pmprog_settings": json.dumps(settings),
     }
     # HDF5 can crash the process when a disk fills, so the file is built in memory.
-    with tree.to_netcdf(engine="h5netcdf") as content, atomic(path) as scratch:
-        scratch.write_bytes(content)
+    content = tree.to_netcdf(engine="h5netcdf")
+    with content, atomic(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
 
 
 def read_tree(path: PathLike) -> "tuple[dict[str, xr.Dataset], str, dict[str, Any]]":
