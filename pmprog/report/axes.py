@@ -16,7 +16,7 @@ from pmprog.model.spec import Spec
 # Okabe and Ito's palette, which survives every common kind of colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
 BLUE, ORANGE, *_, BLACK, GREY = COLOURS
-PANEL = 3.3, 2.6  # inches
+PANEL = 3.8, 2.8  # inches
 ROW = 0.36  # inches for each row of an interval plot
 
 type Names = str | Sequence[str] | None
@@ -53,9 +53,9 @@ def label_feature(ax: Axes, outcome: Outcome, x: str) -> None:
     label(ax, x, f"Value ({scale})", outcome.name)
 
 
-def legend(ax: Axes, rising: bool) -> None:
-    """In the corner that a rising, or else a falling, curve leaves empty."""
-    place: Any = "upper left" if rising else "lower left"
+def legend(ax: Axes, rising: bool | None = None) -> None:
+    """In the corner that a rising or a falling curve leaves empty, or else wherever is free."""
+    place: Any = {True: "upper left", False: "lower left", None: "best"}[rising]
     ax.legend(loc=place, fontsize="small", edgecolor="none", handlelength=1.4, labelspacing=0.25)
 
 

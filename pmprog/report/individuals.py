@@ -66,7 +66,7 @@ def subject(
         panel.plot(time, outcome.to_user(one.cohort.y[:, k]), "o", color=BLACK, ms=3.5)
         axes.mark_threshold(panel, outcome)
         axes.label_feature(panel, outcome, spec.timing.meaning)
-    axes.legend(panels[0], spec.outcomes[chosen[0]].span > 0)
+    axes.legend(panels[0])
     return axes.unpack(panels)
 
 
