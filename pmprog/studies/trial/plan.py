@@ -98,29 +98,6 @@ class TrialPlan:
         rows = [[model.mean(), np.nan, model.std(), np.nan], [seen.mean(), sd / root, sd, sd_error]]
         return pd.DataFrame(rows, ["model", "observed"], ["mean", "mean_se", "sd", "sd_se"])
 
-    def screened(self) -> int:
-        """How many to screen in order to randomise `n`."""
-        return int(self.tradeoff["screened"].loc[self.protocol.enrichment])
-
-    def power(self, n: int) -> pd.DataFrame:
-        """The power with `n` randomised, for the rows of `summary`. Its mean is the assurance."""
-        draws = power_at(self.simulated.contrast, whole("n", n), self.protocol.alpha)
-        columns = {"mean": draws.mean(0), **interval(draws, self.prob)}
-        return pd.DataFrame(columns, self.tradeoff.index[::-1]).loc[self.summary().index]
-
-    @property
-    def placebo(self) -> pd.DataFrame | None:
-        """The change observed in the cohort's eligible subjects, beside the model's.
-
-        None without a cohort, or if under two of its subjects were followed for about as long.
-        """
-        if not self.observed:
-            return None
-        seen, model = self.observed.change, self.simulated.imitated
-        error = seen.std(ddof=1) / np.sqrt(len(seen))
-        rows = [[model.mean(), np.nan, model.std()], [seen.mean(), error, seen.std(ddof=1)]]
-        return pd.DataFrame(rows, ["model", "observed"], ["mean", "standard_error", "sd"])
-
     def screen(self, visits: Any, *, seed: int | None = 0) -> pd.DataFrame:
         """Apply the plan to real candidates, taking each one's last visit as their screening.
 

@@ -38,7 +38,7 @@ def _truths(people: Candidates, protocol: Protocol) -> np.ndarray:
 
 
 def learn_ranking(pilot: Sequence[Candidates], protocol: Protocol) -> Ranking:
-    """An additive fit of stage and speed, then a surface of decline over those two.
+    """Additive fits of stage, speed and decline, then a surface of decline over those.
 
     The result reads only what is seen at screening.
     """
@@ -46,6 +46,8 @@ def learn_ranking(pilot: Sequence[Candidates], protocol: Protocol) -> Ranking:
     truths = np.hstack([_truths(people, protocol) for people in pilot])
     knots, centre = {name: _knots(column, 7) for name, column in known.items()}, truths.mean(1)
     truths -= centre[:, None]
+    scale = truths[2].std() or 1.0  # so that the outcome's units do not matter to the ridge
+    truths[2] /= scale
     weights = _ridge(np.vstack([_hats(known[name], knots[name]) for name in knots]), truths)
     pieces = np.split(weights, np.cumsum([len(k) for k in knots.values()])[:-1], axis=1)
 
@@ -58,15 +60,11 @@ def learn_ranking(pilot: Sequence[Candidates], protocol: Protocol) -> Ranking:
 
     def surface(guess: np.ndarray) -> np.ndarray:
         grid = _hats(guess[0], stages)[:, None] * _hats(guess[1], speeds)
-        return grid.reshape(len(stages) * len(speeds), -1)
+        return np.vstack([*grid, guess[2]])
 
-    correction = _ridge(surface(first), truths[2] - first[2])
+    heights = _ridge(surface(first), truths[2])
 
-    def ranking(seen: Mapping[str, np.ndarray]) -> np.ndarray:
-        guess = additive(seen)
-        return centre[2] + guess[2] + correction @ surface(guess)
-
-    return ranking
+    return lambda seen: centre[2] + scale * heights @ surface(additive(seen))
 
 
 def top_cutoffs(forecasts: np.ndarray, shares: np.ndarray) -> np.ndarray:

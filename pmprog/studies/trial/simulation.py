@@ -58,7 +58,10 @@ def _steadied(found: Contrast, exact: bool) -> Contrast:
         for value in (found.error, found.reported_error)
     )
     completing = _without_noise(found.completing, exact)
-    return whole._replace(error=error, reported_error=reported, completing=completing)
+    signed = np.copysign(effect[:, 0], whole.effect)
+    return whole._replace(
+        effect=signed, error=error, reported_error=reported, completing=completing
+    )
 
 
 def _nested(totals: np.ndarray) -> np.ndarray:
