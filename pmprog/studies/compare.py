@@ -1,0 +1,174 @@
+"""Choosing between models by cross-validation that holds out whole subjects."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from pmprog.api import LogisticModel
+from pmprog.arguments import fraction, whole
+from pmprog.data.visits import read_visits
+from pmprog.errors import ConvergenceWarning, InputError
+from pmprog.model.parameters import parameters
+from pmprog.model.preparation import Prepared
+from pmprog.model.spec import Spec
+from pmprog.progress import progress as progress_bar
+from pmprog.studies.scoring import forecast_scores
+
+_DRAWS = 500
+
+
+class _Fold(NamedTuple):
+    elpd: pd.Series
+    cells: pd.DataFrame
+    converged: bool
+
+
+def _fold(
+    model: LogisticModel,
+    whole: Prepared,
+    train: Sequence[str],
+    test: pd.DataFrame,
+    prob: float,
+    seed: int,
+) -> _Fold:
+    """Scales, families and the priors' centres are those of the whole table."""
+    rows = np.flatnonzero(pd.Index(whole.cohort.ids).isin(train))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        part = whole._replace(cohort=whole.cohort.take(rows), anchors=whole.anchors.iloc[rows])
+        fit = model.fit(part, seed=seed, progress=False)
+        people = fit.personalize(test, seed=seed, draws=_DRAWS)
+        cells = forecast_scores(fit, test, np.random.default_rng(seed), prob, _DRAWS)
+    elpd = people.quality["log_evidence"].copy()
+    for outcome, y in zip(fit.spec.outcomes, people.cohort.y.T, strict=True):
+        if not outcome.steps:  # a density, so it changes with the units
+            exact = (outcome.model_limits[0] < y) & (y < outcome.model_limits[1])
+            elpd -= np.bincount(people.cohort.subject, exact) * np.log(abs(outcome.span))
+    return _Fold(
+        pd.Series(elpd, people.ids), cells, bool(fit.diagnostics and fit.diagnostics.converged)
+    )
+
+
+def _measure(spec: Spec) -> object:
+    """What the likelihood is a density of. Only equal ones can be compared."""
+    return {o.name: (o.steps, o.limits) for o in spec.outcomes}, spec.causes and spec.causes.event
+
+
+def _differences(by_subject: pd.DataFrame, best: str) -> tuple[pd.Series, pd.Series]:
+    """Each model's total less the best one's, and the standard error of that."""
+    gaps = by_subject.sub(by_subject[best], axis=0)
+    return gaps.sum(), gaps.std() * np.sqrt(len(gaps))
+
+
+def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.DataFrame:
+    first = next(iter(specs.values()))
+    spans = {outcome.name: abs(outcome.span) for outcome in first.outcomes}
+    rows, elpd, crps = {}, {}, {}
+    for name, folds in results.items():
+        cells = pd.concat([fold.cells for fold in folds])
+        scores = cells[["crps", "error"]].div(cells["feature"].map(spans), axis=0).astype(float)
+        elpd[name] = pd.concat([fold.elpd for fold in folds])
+        crps[name] = scores["crps"].groupby(cells["ID"]).sum() / len(cells)
+        rows[name] = {**scores.mean(), "coverage": cells["coverage"].mean()}
+    densities, losses = pd.DataFrame(elpd), pd.DataFrame(crps)
+    comparable = all(_measure(spec) == _measure(first) for spec in specs.values())
+    if not comparable and losses.empty:
+        raise InputError(
+            "These models can be compared only by forecasts, and nobody has two visits."
+        )
+    merit = densities.sum() if comparable else -losses.sum()
+    best, ranked_by = merit.idxmax(), "elpd" if comparable else "crps"
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    table["elpd"], (table["elpd_diff"], table["elpd_diff_se"]) = (
+        densities.sum(),
+        _differences(densities, best),
+    )
+    table["crps_diff"], table["crps_diff_se"] = _differences(losses, best)
+    if not comparable:
+        table[["elpd", "elpd_diff", "elpd_diff_se"]] = np.nan
+    table = table.sort_index(axis=1, key=lambda names: ~names.str.startswith("elpd"), kind="stable")
+    table = table.loc[merit.sort_values(ascending=False, kind="stable").index]
+    close = table.index[table[f"{ranked_by}_diff"].abs() <= 2 * table[f"{ranked_by}_diff_se"]]
+    simplest = min(
+        close, key=lambda name: sum(p.used.sum() for p in parameters(specs[name]).values())
+    )
+    converged = [all(fold.converged for fold in results[name]) for name in table.index]
+    table = table.assign(
+        ranked_by=ranked_by, preferred=table.index == simplest, converged=converged
+    )
+    return table.assign(subjects=len(densities)).rename_axis("model")
+
+
+def compare(
+    models: Mapping[str, LogisticModel],
+    visits: Any,
+    folds: int = 5,
+    *,
+    prob: float = 0.9,
+    seed: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Rank models by how well they predict subjects that were left out of the fit.
+
+    Args:
+        models: Models by name. They must have the same features.
+        visits: A DataFrame or a path. Only subjects that every model accepts are used.
+        folds: The number of groups that the subjects are split into.
+        prob: The width of the forecast intervals whose coverage is given.
+        seed: The same seed gives the same table, on any joblib backend.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        One row a model, best first. `elpd` is the held-out log predictive density. `crps`,
+        `error` (of the median) and `coverage` are for forecasts of each subject's later visits
+        from the earlier ones, on the 0 to 1 scale. Differences are from the best model. Where one
+        model has a probability and another a density for the same value, or only some have an
+        event, `elpd` is left empty and `crps` ranks them. `preferred` marks the simplest model
+        within two standard errors of the best.
+    """
+    if (
+        not isinstance(models, Mapping)
+        or not models
+        or not all(isinstance(m, LogisticModel) for m in models.values())
+    ):
+        raise InputError("models must be a dict of unfitted models by name.")
+    fraction("prob", prob)
+    table = read_visits(visits)
+    prepared = {
+        name: model.prepare(visits if isinstance(visits, pd.DataFrame) else table)
+        for name, model in models.items()
+    }
+    names = {name: sorted(p.spec.names) for name, p in prepared.items()}
+    if len(set(map(tuple, names.values()))) > 1:
+        raise InputError(f"Models must have the same features to be compared; they have {names}.")
+    ids = np.array(sorted(set.intersection(*(set(p.cohort.ids) for p in prepared.values()))))
+    rng = np.random.default_rng(seed)
+    fold_of = rng.permutation(len(ids)) % whole("folds", folds, 2, len(ids))
+    seeds = rng.integers(2**32, size=folds).tolist()
+    jobs = [(name, fold) for name in models for fold in range(folds)]
+    tasks = (
+        joblib.delayed(_fold)(
+            models[name],
+            prepared[name],
+            ids[fold_of != fold],
+            table[table["ID"].isin(ids[fold_of == fold])],
+            prob,
+            seeds[fold],
+        )
+        for name, fold in jobs
+    )
+    results: dict[str, list[_Fold]] = {name: [] for name in models}
+    with progress_bar(progress) as step:
+        advance = step(f"Cross-validating: {len(jobs)} fits")
+        for done, result in enumerate(joblib.Parallel(return_as="generator")(tasks)):
+            results[jobs[done][0]].append(result)
+            advance((done + 1) / len(jobs))
+    result = _table({name: p.spec for name, p in prepared.items()}, results)
+    if len(failed := result.index[~result["converged"]]):
+        warnings.warn(
+            f"Some folds of {list(failed)} did not converge.", ConvergenceWarning, stacklevel=2
+        )
+    return result
