@@ -5,13 +5,21 @@ the truth on the data among simulated subjects, so it is learned once, on a sepa
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
+from scipy.linalg import khatri_rao
 
 from pmprog.studies.trial.candidates import Candidates
 from pmprog.studies.trial.protocol import Protocol
 
-type Ranking = Callable[[Mapping[str, np.ndarray]], np.ndarray]
+type Columns = Mapping[str, np.ndarray]
+type Smoother = Callable[[Columns], Columns]
+type Ranking = Callable[[Columns], np.ndarray]
+type Term = Mapping[str, int]  # knots by input
+
+_SURFACE = ({"stage": 10, "xi": 3}, {"rt": 7, "TIME": 5}, {"decline": 4})
+_RIDGE = 1.0
 
 
 def _knots(values: np.ndarray, n: int) -> np.ndarray:
@@ -24,47 +32,50 @@ def _hats(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return np.maximum(1 - np.abs(position - np.arange(len(knots))[:, None]), 0)
 
 
-def _ridge(basis: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(basis @ basis.T + 0.1 * np.eye(len(basis)), basis @ targets.T).T
-
-
-def _truths(people: Candidates, protocol: Protocol) -> np.ndarray:
-    """Rows: the outcome's stage at screening, the log speed, and the decline over the trial."""
+def _truths(people: Candidates, protocol: Protocol) -> dict[str, np.ndarray]:
     spec, name = people.population.spec, protocol.outcome
+    outcome, stage = spec.outcomes[spec.position(name)], people.logit(name)
     change = people.curve(name, protocol.duration) - people.curve(name)
-    outcome = spec.outcomes[spec.position(name)]
-    stage = people.logit(name) if outcome.linear else people.logit(name).clip(-6, 6)
-    return np.vstack([stage, people.traits.xi, np.sign(outcome.span) * change])
+    return {
+        "stage": (stage if outcome.linear else stage.clip(-6, 6))[0],
+        "rt": np.arcsinh(people.traits.rt(people.seen["TIME"]) / spec.timing.spread)[0],
+        "xi": people.traits.xi[0],
+        "decline": np.sign(outcome.span) * change[0],
+    }
+
+
+def _joined(parts: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _regression(inputs: Columns, terms: Sequence[Term], targets: Columns) -> Smoother:
+    """Least squares on a sum of broken lines, and of surfaces where a term names two inputs."""
+    knots = [{name: _knots(inputs[name], n) for name, n in term.items()} for term in terms]
+
+    def basis(columns: Columns) -> np.ndarray:
+        hats = ([_hats(columns[name], at) for name, at in term.items()] for term in knots)
+        return np.vstack([reduce(khatri_rao, factors) for factors in hats])
+
+    x, y = basis(inputs), np.array(list(targets.values()))
+    centre = y.mean(1, keepdims=True)
+    weights = np.linalg.solve(x @ x.T + _RIDGE * np.eye(len(x)), x @ (y - centre).T).T
+    return lambda columns: dict(zip(targets, centre + weights @ basis(columns), strict=True))
 
 
 def learn_ranking(pilot: Sequence[Candidates], protocol: Protocol) -> Ranking:
-    """Additive fits of stage, speed and decline, then a surface of decline over those.
+    """Additive guesses at the hidden state, then the decline as a function of those guesses.
 
     The result reads only what is seen at screening.
     """
-    known = {name: np.concatenate([p.seen[name] for p in pilot]) for name in pilot[0].seen}
-    truths = np.hstack([_truths(people, protocol) for people in pilot])
-    knots, centre = {name: _knots(column, 7) for name, column in known.items()}, truths.mean(1)
-    truths -= centre[:, None]
-    scale = truths[2].std() or 1.0  # so that the outcome's units do not matter to the ridge
-    truths[2] /= scale
-    weights = _ridge(np.vstack([_hats(known[name], knots[name]) for name in knots]), truths)
-    pieces = np.split(weights, np.cumsum([len(k) for k in knots.values()])[:-1], axis=1)
+    known = _joined([people.seen for people in pilot])
+    truths = _joined([_truths(people, protocol) for people in pilot])
+    additive = _regression(known, [{name: 7} for name in known], truths)
 
-    def additive(seen: Mapping[str, np.ndarray]) -> np.ndarray:
-        terms = zip(knots.items(), pieces, strict=True)
-        return np.sum([piece @ _hats(seen[name], k) for (name, k), piece in terms], axis=0)
+    def guesses(seen: Columns) -> Columns:
+        return {"TIME": seen["TIME"], **additive(seen)}
 
-    first = additive(known)
-    stages, speeds = _knots(first[0], 12), _knots(first[1], 4)
-
-    def surface(guess: np.ndarray) -> np.ndarray:
-        grid = _hats(guess[0], stages)[:, None] * _hats(guess[1], speeds)
-        return np.vstack([*grid, guess[2]])
-
-    heights = _ridge(surface(first), truths[2])
-
-    return lambda seen: centre[2] + scale * heights @ surface(additive(seen))
+    surface = _regression(guesses(known), _SURFACE, {"decline": truths["decline"]})
+    return lambda seen: surface(guesses(seen))["decline"]
 
 
 def top_cutoffs(forecasts: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -15,9 +15,9 @@ from pmprog.studies.trial.recruitment import Clinic
 
 _DRAWS = (40, 200)  # the fewest and the most
 _PER_DRAW = 3000  # eligible candidates
-_MOST_SCREENED = 3_000_000
-_MOST_VISITS = 2_400_000  # in each arm
-_PILOT = 40_000
+_BUDGET = 9_500_000  # in simulated measurements
+_PILOT = 40_000  # eligible candidates
+_PILOT_BATCH = (20_000, 250_000)  # screened
 RAREST = 0.005
 """The least share of candidates that the entry criterion must admit."""
 
@@ -40,12 +40,14 @@ def _without_noise(estimates: np.ndarray, exact: bool) -> np.ndarray:
     """Positive estimates by draw, narrowed to the spread that the posterior alone gives them.
 
     Axis 1 holds the estimate from all of a draw's candidates, then from each half of them. The
-    halves differ by simulation noise only, which measures it.
+    halves differ by simulation noise only, which measures it. Where few are enrolled noise can
+    swamp the spread, so that of the last level, which enrols everyone, is a floor.
     """
     whole, left, right = np.log(np.maximum(estimates, 1e-100)).swapaxes(0, 1)
     centre = np.median(whole, 0)
     total, noise = (np.abs(gap).mean(0) ** 2 for gap in (whole - centre, (left - right) / 2))
-    kept = 0 if exact else np.sqrt(np.clip(1 - noise / np.maximum(total, 1e-100), 0, 1))
+    real = np.maximum(total - noise, (total - noise)[-1].clip(0))
+    kept = 0 if exact else np.sqrt(np.minimum(real / np.maximum(total, 1e-100), 1))
     return np.exp(centre + kept * (whole - centre))
 
 
@@ -76,8 +78,8 @@ def _pilot(
     """About so many eligible candidates, and their share of those screened."""
     people: list[Candidates] = []
     screened = 0
-    while (found := sum(map(len, people))) < wanted and screened < _MOST_SCREENED / 5:
-        n = int(np.clip((wanted - found) * screened / max(found, 1), 20_000, _MOST_SCREENED / 10))
+    while (found := sum(map(len, people))) < wanted and screened < 2 * _PILOT_BATCH[1]:
+        n = int(np.clip((wanted - found) * screened / max(found, 1), *_PILOT_BATCH))
         people += clinic.screen(protocol, _DRAWS[0], n // _DRAWS[0], rng)
         screened += n
     return people, found / screened
@@ -98,7 +100,8 @@ def simulate_trials(
     shares = np.unique([*np.arange(1, 11) / 10, protocol.enrichment])
     cutoffs = top_cutoffs(np.concatenate([ranking(people.seen) for people in pilot]), shares)
 
-    affordable = min(passing * _MOST_SCREENED, _MOST_VISITS / len(protocol.analysed))
+    each = 3 + len(protocol.screening) + 3 * len(protocol.analysed)
+    affordable = _BUDGET / (each + (2 + len(protocol.entry)) / passing)
     draws = int(np.clip(affordable / _PER_DRAW, *_DRAWS))
     screened = int(min(affordable / draws, _PER_DRAW) / passing)
     contrasts, counts, imitated = [], [], [np.zeros(0)]
