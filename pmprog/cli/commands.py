@@ -160,9 +160,10 @@ def compare(args: Namespace) -> None:
         if arguments(read_visits, candidate) != reading:
             raise InputError(f"{name} reads the table differently from the last --config file.")
     models = {name: options.model(candidate) for name, candidate in candidates.items()}
+    whole("seed", chosen.get("seed", 0), 0)
     visits = _read(chosen)
     _reserve_files(args)
-    _emit(pmprog.compare(models, visits, **given(chosen, "folds", "seed")), args.out)
+    _emit(pmprog.compare(models, visits, **given(chosen, "folds", "prob", "seed")), args.out)
 
 
 def trial(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Where results go. A run's files appear together or not at all, and replace nothing unasked."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -83,6 +84,8 @@ class Folder:
             write_text(stage / MARK, f"{self.command}\n")
             self.reserve()  # another run may have finished here meanwhile
             old = [name for name in reversed(names) if (self.path / name).exists()]
+            for name in old:
+                shutil.copymode(self.path / name, stage / name)
             _move_all(
                 [(self.path / name, stage / f"earlier-{name}") for name in old]
                 + [(stage / name, self.path / name) for name in names]

@@ -178,6 +178,7 @@ def compare(parser: ArgumentParser) -> None:
     """Rank models by cross-validation over subjects, as CSV."""
     _model(parser, several=True)
     parser.add_argument("--folds", type=int, metavar="N", help="default: 5")
+    parser.add_argument("--prob", type=float, help="of the intervals scored (default: 0.9)")
     _run(parser)
 
 

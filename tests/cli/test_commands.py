@@ -71,6 +71,16 @@ def test_forecast_takes_other_columns_and_keeps_ids_inert(run, model_file):
     assert run(f"{line} --missing -4").table[["ID", "TIME"]].values.tolist() == [["'=1+1", 73]] * 2
 
 
+def test_an_event_model_forecasts_the_chance_of_no_event(run, visits, monkeypatch):
+    monkeypatch.setattr(pmprog.Fit, "report", lambda fit, path: path.touch())
+    own = visits.groupby("ID").transform("max")
+    visits.assign(end=own["TIME"] + 0.3, dead=(own["FAQ"] > 20) * 1).to_csv("e.csv", index=False)
+    assert run("fit e.csv --feature FDG=1.6:0.6 --event end,dead --seed 0 --out e").status == 0
+    table = run("forecast e/model.nc visits.csv --horizon 0,1,5 --seed 0").table
+    free = table["event_free"].to_numpy().reshape(40, 3)
+    assert (free[:, 0] == 1).all() and (np.diff(free) < 0).all()
+
+
 def test_simulate_repeats_with_a_seed(run, model_file):
     line = f"simulate {model_file} --subjects 5 --schedule 0,1,2 --seed 1"
     result = run(line)
@@ -133,6 +143,7 @@ def test_classify_names_the_class(run, model_file):
         ("check visits.csv --time age", "age"),
         ("fit visits.csv --feature MMSE --out results", "BEST:WORST"),
         ("fit visits.csv --feature MMSE=30:0 --sources 2 --out results", "too many"),
+        ("compare visits.csv --sources 0,1 --seed -1", "seed"),
         ("classify visits.csv --target ill --out results", "ill"),
         ("forecast {model} visits.csv --horizon -1,2", "--horizon"),
         ("forecast {model} visits.csv --horizon one", "--horizon"),

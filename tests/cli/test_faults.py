@@ -11,7 +11,7 @@ import pytest
 import pmprog
 from pmprog.cli.output import MARK, Folder
 
-FIT = "fit visits.csv --feature MMSE=30:0 --feature FDG=1.6:0.6 --seed 1 --out"
+FIT = "fit visits.csv --feature FDG=1.6:0.6 --seed 1 --out"
 
 
 def contents(folder="out"):
@@ -51,11 +51,12 @@ def test_a_taken_or_unwritable_place_is_found_before_sampling(
     assert run(line).refused(cause) and contents() == earlier
 
 
-def test_overwriting_spares_the_users_files(run, earlier):
+def test_overwriting_spares_the_users_files_and_keeps_permissions(run, earlier):
+    Path("out/fit.nc").chmod(0o600)
     assert run(f"{FIT} out --overwrite").status == 0
     now = contents()
     assert now.keys() == earlier.keys() and now["own.csv"] == earlier["own.csv"]
-    assert now["report.html"] == b"new"
+    assert now["report.html"] == b"new" and Path("out/fit.nc").stat().st_mode & 0o777 == 0o600
 
 
 def test_the_input_is_never_replaced(run):
@@ -131,7 +132,7 @@ def test_ctrl_c_while_sampling_writes_nothing(earlier):
     assert process.returncode == 130 and contents() == earlier
 
 
-def test_two_fits_at_once_from_an_install_that_cannot_hold_a_cache(fitted, monkeypatch):
+def test_two_fits_at_once_from_an_install_that_cannot_hold_a_cache(monkeypatch):
     """A file named `__pycache__` blocks numba's cache even for root, as permissions would not."""
     package = shutil.copytree(pmprog.__path__[0], "pmprog", ignore=lambda *_: ["__pycache__"])
     for folder, _, _ in os.walk(package):
