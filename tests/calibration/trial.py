@@ -173,7 +173,11 @@ def check_power(scenario, trials, candidates, rng):
     design, people = DESIGN | changes, arrivals(candidates, rng)
     mmse, (low, high) = np.rint(30 * (1 - people.values[:, 0])), design["entry"]["MMSE"]
     people = people.take((low <= mmse) & (mmse <= high))
-    decline = forecast_decline(people, FEATURES.index(design["outcome"]), design["duration"], rng)
+    # Fresh particles for each block, or their noise would shift every forecast the same way.
+    k, blocks = FEATURES.index(design["outcome"]), np.array_split(np.arange(len(people.age)), 12)
+    decline = np.concatenate(
+        [forecast_decline(people.take(rows), k, design["duration"], rng) for rows in blocks]
+    )
     rows = {}
     for analysis in ("ancova", "mmrm"):
         fit = known_fit(deaths=deaths)

@@ -56,7 +56,7 @@ def test_simulated_trials_have_the_planned_power_and_level():
     table = check_power(scenario, 1500, 25_000, np.random.default_rng(0))
     assert table["power"].to_numpy() == pytest.approx(0.9, abs=0.03)
     assert table["no effect"].to_numpy() == pytest.approx(0.05, abs=0.02)
-    assert table["screened"].to_numpy() == pytest.approx(table["needed"], rel=0.15)
+    assert table["screened"].to_numpy() == pytest.approx(table["needed"], rel=0.08)
 
 
 def test_size_matches_the_textbook_ancova_formula():
@@ -142,7 +142,7 @@ def test_the_interval_is_the_posteriors_and_not_simulation_noise():
         assert width == pytest.approx(2 * 1.645 * 2 * spread, abs=tolerance)
 
 
-def test_plan_from_a_fit_covers_the_truth_and_matches_the_cohort(plan, brief):
+def test_plan_from_a_fit_is_near_the_truth_and_matches_the_cohort(plan, brief):
     table = plan.summary()
     truth = plan_trial(known_fit(), "MMSE", 2, entry=ENTRY, dropout=0.2, enrichment=0.35).summary()
     assert list(table.index) == [1.0, 0.35]
