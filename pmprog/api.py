@@ -79,7 +79,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         draws: int = 500,
         tune: int = 100,
         chains: int = 4,
-        target_accept: float | None = None,
+        target_accept: float = 0.8,
         thin: int = 1,
         max_rounds: int = 8,
         cores: int | None = None,
@@ -93,15 +93,12 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             draws: Draws a chain in the first round. Later rounds add more.
             tune: Adaptation steps a chain before each round.
             chains: The number of chains.
-            target_accept: NUTS's target acceptance: by default 0.8, or 0.93 with an event. It is
-                raised after a divergence.
+            target_accept: NUTS's target acceptance. It is raised after a divergence.
             thin: NUTS iterations for each draw kept.
             max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
             cores: How many chains run at once; by default, one on each core.
             progress: Whether to show progress on standard error.
         """
-        if target_accept is None:
-            target_accept = 0.93 if self.event else 0.8  # a hazard makes steep walls
         fraction("target_accept", target_accept)
         sizes = (
             whole("tune", tune, 1),

@@ -85,6 +85,7 @@ def _task(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generato
     """Subjects whose chains stick are run again, with refitted sites and more steps."""
     block, middle = SubjectBlock(spec, cohort), flats.mean(0)
     sites.improve_sites(block, middle, rng, rounds=8)
+    sites.fit_skew(block, middle)
     result = _walk(block, flats, *_ATTEMPTS[0], rng)
     for attempt in _ATTEMPTS[1:]:
         if not len(short := np.flatnonzero(result.ess < ENOUGH * len(flats))):

@@ -1,5 +1,7 @@
 """Fitting the sites, at draws of the parameters (`flats`) and of the subjects' coordinates."""
 
+from statistics import NormalDist
+
 import numpy as np
 
 from pmprog.inference.kernel.memory import DENSITY, INVERT, SITES
@@ -7,6 +9,9 @@ from pmprog.inference.subject_block import Sites, SubjectBlock
 
 _SITE_DRAWS = 24
 _GRID = np.linspace(-3, 3, 7)
+_FINE_GRID = np.linspace(-6, 6, 37)
+_SCORES = np.array([-2.0, -1.0, 0.0, 1.0, 1.5, 2.0, 2.5, 3.0, 3.5])
+_LEVELS = np.array([NormalDist().cdf(score) for score in _SCORES])
 
 
 def _logit_sites(block: SubjectBlock, flats: np.ndarray, zs: np.ndarray) -> np.ndarray:
@@ -51,14 +56,50 @@ def _prior_sites(block: SubjectBlock, flat: np.ndarray, logits: np.ndarray) -> S
     )
 
 
-def _speed_moments(block: SubjectBlock, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each `xi`, on a grid across its current approximation."""
+def _scan(block: SubjectBlock, flat: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(grid, subject): `xi` along its coordinate, and its density there relative to the highest."""
     z, xi, log_density = np.zeros(block.shape), [], []
-    for z[:, 0] in _GRID:
+    for z[:, 0] in grid:
         result = block.run(DENSITY, flat, z)
         xi.append(result["traits"][:, 0].copy())
-        log_density.append(np.nan_to_num(result["log_density"][:, 0], nan=-1e300))
-    weights = np.exp(log_density - np.max(log_density, 0))
+        log_density.append(result["log_density"][:, 0].copy())
+    finite = np.fmax(log_density, -1e300)
+    return np.array(xi), np.exp(finite - finite.max(0))
+
+
+def _bend(quantiles: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's skew that best takes `_SCORES` to each subject's quantiles, and its error."""
+    u = _SCORES - knee
+    basis = np.column_stack([np.ones_like(u), u, np.sqrt(1 + u**2)])
+    _, b, c = np.linalg.pinv(basis) @ quantiles
+    left = np.clip(b - c, 0.3, 4)
+    right = np.clip(b + c, 0.04 * left, left)
+    b, c = (left + right) / 2, (right - left) / 2
+    rest = quantiles - basis[:, 1:] @ [b, c]
+    return np.array([rest.mean(0), b - 1, c, np.full_like(b, knee)]), rest.var(0)
+
+
+def fit_skew(block: SubjectBlock, flat: np.ndarray) -> None:
+    """Bend each coordinate of `xi` to follow the quantiles of its posterior.
+
+    Data often rule out fast progression and say little against slow. In a linear
+    coordinate the steep side would force small steps on every subject.
+    """
+    weights = _scan(block, flat, _FINE_GRID)[1]
+    cumulative = np.cumsum(weights, 0) / weights.sum(0)
+    share = np.clip(
+        (cumulative - _LEVELS[:, None, None]) / (np.diff(cumulative, axis=0, prepend=0) + 1e-300),
+        0,
+        1,
+    )
+    quantiles = _FINE_GRID[-1] + (_FINE_GRID[1] - _FINE_GRID[0]) * (0.5 - share.sum(1))
+    fits, errors = zip(*(_bend(quantiles, knee) for knee in (-0.5, 0.5, 1.25, 2.0)), strict=True)
+    block.set_skew(np.choose(np.argmin(errors, 0), fits).T)
+
+
+def _speed_moments(block: SubjectBlock, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of each `xi`, on a grid across its current approximation."""
+    xi, weights = _scan(block, flat, _GRID)
     mean = np.average(xi, 0, weights)
     return mean, np.maximum(np.average((xi - mean) ** 2, 0, weights), (0.4 * (xi[1] - xi[0])) ** 2)
 
@@ -89,3 +130,4 @@ def fit_sites(
     slope = block.slots.index["slope"]
     xi = traits[..., 0] + (np.log(flats[:, slope] / middle[slope]) @ sites.speed_weight)[:, None]
     block.set_sites(_speed_sites(block, middle, sites, xi.mean(0), np.maximum(xi.var(0), 1e-8)))
+    fit_skew(block, middle)

@@ -59,6 +59,7 @@ class SubjectBlock:
             "mixture": subtypes.mixture if spec.n_subtypes > 1 else 0,
             "sites": self.layout.to_lanes(np.zeros((n, k, 3))),
             "speed_site": self.layout.to_lanes(np.zeros((n, 2))),
+            "skew": self.layout.to_lanes(np.zeros((n, 4))),
             "speed_weight": np.zeros(k),
             "tightness": np.zeros(traits),
             **(_tail_functions() if any(censored) else {}),
@@ -74,8 +75,13 @@ class SubjectBlock:
         logits[..., 1:] /= logits[..., :1]
         self._shared["sites"][:] = self.layout.to_lanes(logits)
         self._shared["speed_site"][:] = self.layout.to_lanes(sites.speed)
+        self._shared["skew"][:] = 0
         self._shared["speed_weight"][:] = sites.speed_weight
         self._shared["tightness"][:] = sites.tightness
+
+    def set_skew(self, skew: np.ndarray) -> None:
+        """(subject, 4). It belongs to the current sites, and new ones clear it."""
+        self._shared["skew"][:] = self.layout.to_lanes(skew)
 
     def workspace(self) -> Bundle:
         def named(kind: Any, *shape: int) -> Bundle:

@@ -102,6 +102,7 @@ def approach(c: Coordinates, flat: np.ndarray, chains: int, rng: np.random.Gener
         flat = c.parameters_at(c.location)
         if step >= 5 and gain < 1 + 0.002 * len(z):
             break
+    sites.fit_skew(c.block, flat)
     c.whitening[:] = c.scale[:, None] * spread
     return rng.standard_normal((chains, positions.shape[1]))
 

@@ -73,6 +73,7 @@ SUBJECTS = BundleType(
     # The working coordinates.
     sites=lanes(3),  # (block, K, 3) precision, time and value
     speed_site=lanes(2),  # (block, 2) precision, and precision times mean
+    skew=lanes(2),  # (block, 4) a, b, c, knee: a + (1 + b) u + c sqrt(1 + u^2), u = z - knee
     speed_weight=floats(),  # (K,) the weights of the mean log slope
     tightness=floats(),  # (trait,) the precision of the normal that stands in for the prior
     site_sums=lanes(3),  # (block, K, 4) of weight, weight * time, weight * logit, score

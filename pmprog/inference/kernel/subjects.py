@@ -52,6 +52,22 @@ def _prior_means(d: Any, block: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
+def _skew(d: Any, block: int, z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The standardised `xi`, its slope in `z`, and the slope of that slope's logarithm."""
+    a, b, c = d.skew[block, 0], 1.0 + d.skew[block, 1], d.skew[block, 2]
+    u = z - d.skew[block, 3]
+    root = sqrt(1.0 + u * u)
+    slope = b + c * u / root
+    return a + b * u + c * root, slope, c / (root * root * root * slope)
+
+
+@inline
+def _unskew(d: Any, block: int, standardised: Lanes) -> Lanes:
+    v, b, c = standardised - d.skew[block, 0], 1.0 + d.skew[block, 1], d.skew[block, 2]
+    return d.skew[block, 3] + (b * v - c * sqrt(v * v + b * b - c * c)) / (b * b - c * c)
+
+
+@inline
 def _factorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> Lanes:
     """The normal of `tau` and the sources given `xi` and the sites. Returns its volume."""
     p, sites, base, design, factor, solve = d.value, d.sites, d.base, d.design, d.factor, d.solve
@@ -204,11 +220,12 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     variance = 1.0 / (site + prior)
     centre = (d.speed_site[block, 1] - site * log_slope + prior * mean_xi) * variance
     sd = sqrt(variance)
-    xi = trait[0] = d.staged[0] if d.mode == INVERT else centre + sd * d.staged[0]
+    skewed, stretch, stretch_pull = _skew(d, block, d.staged[0])
+    xi = trait[0] = d.staged[0] if d.mode == INVERT else centre + sd * skewed
     speed = exp(xi)
     volume = _factorise(d, block, speed, mean_tau)
     if d.mode == INVERT:
-        trait[0] = (xi - centre) / sd
+        trait[0] = _unskew(d, block, (xi - centre) / sd)
         _invert(d, block, mean_tau)
     else:
         _place(d, block, mean_tau)
@@ -220,7 +237,7 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
         return splat(0.0)
 
     standard[0] = (xi - mean_xi) * (1 / xi_std)
-    term = log(volume * sd * (1 / xi_std)) + d.constant[block] - 0.5 * _LOG_2PI * n
+    term = log(volume * sd * stretch * (1 / xi_std)) + d.constant[block] - 0.5 * _LOG_2PI * n
     for j in range(n):
         term -= 0.5 * standard[j] * standard[j]
         pull[j], standard_pull[j] = splat(0.0), -standard[j] * live
@@ -252,7 +269,7 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     for c in range(d.x.shape[1]):
         partial.xi_effect[c] += mean_xi_pull * d.x[block, c]
         partial.tau_effect[c] += mean_tau_pull * d.x[block, c]
-    d.staged[0] = xi_pull * sd
+    d.staged[0] = xi_pull * sd * stretch + stretch_pull
     _scatter(d, block, d.z_gradient)
     return -xi_pull * variance * site
 
