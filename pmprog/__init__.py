@@ -27,11 +27,14 @@ _HOMES = {
     "load": "loading",
     "plan_trial": "studies.trial",
     "read_visits": "data.visits",
+    "write_forecast_report": "report.patient",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("pmprog.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'pmprog' has no attribute {name!r}")
     return getattr(import_module(f"pmprog.{_HOMES[name]}"), name)

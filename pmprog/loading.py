@@ -17,9 +17,7 @@ def load(path: PathLike) -> Any:
 
             return restore_classifier(groups, settings)
         from pmprog.results.fit import restore
-        from pmprog.results.leaspy import ImportedFit
 
-        fit = restore(groups, settings)
-        return fit if fit.diagnostics else ImportedFit(fit.spec, groups, None, fit.notes)
+        return restore(groups, settings)
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is a damaged pmprog file: {error!r}.") from error

@@ -63,7 +63,7 @@ def rounded_range(values: np.ndarray) -> Range:
     return math.floor(low / unit) * unit, math.ceil(high / unit) * unit
 
 
-def _closed(bounds: Bounds | None, default: Range) -> Range:
+def closed(bounds: Bounds | None, default: Range) -> Range:
     if bounds is None:
         return default
     low, high = bounds
@@ -125,7 +125,7 @@ def _values(visits: pd.DataFrame, name: str, limits: Range) -> np.ndarray:
 
 def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool) -> Outcome:
     """Settle a feature's scale and family from its declaration and its training values."""
-    limits = _closed(feature.detection_limits, OPEN)
+    limits = closed(feature.detection_limits, OPEN)
     values = _values(visits, name, limits)
     values = values[~np.isnan(values)]
     if len(values) == 0 or np.ptp(np.clip(values, *limits)) == 0:
@@ -146,7 +146,7 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     elif values.min() < 0 or values.max() > 1:
         outcome = replace(outcome, valid=outcome.accepted)
     if feature.valid:
-        valid = _closed(feature.valid, OPEN)
+        valid = closed(feature.valid, OPEN)
         outcome = replace(outcome, accepted=valid, valid=valid)
     outcome = replace(
         outcome,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmprog.arguments import positive, whole
 from pmprog.data import rules
-from pmprog.data.anchors import anchors_of, asks_for_anchor
+from pmprog.data.anchors import anchors_of
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import learn_covariates, subject_table
 from pmprog.data.events import Event, learn_causes
@@ -124,13 +124,6 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     anchors = [read["options"].get(key) for key in ("baseline_age", "birth_date")]
     used = {"ID", "TIME", *ANCHOR_COLUMNS, *(find_column(visits, name) for name in others)}
     used |= {find_column(visits, name) for name in anchors if name and has_column(visits, name)}
-
-    if set(ANCHOR_COLUMNS) & set(visits) and not asks_for_anchor(read["options"]):
-        raise InputError(
-            "These times were anchored by read_visits, but the table has lost the record of how "
-            "(DataFrame.merge drops it), so new patients could be misread. Merge first, then "
-            "call read_visits."
-        )
 
     covariates, dropped = None, 0
     if formula:

@@ -54,8 +54,11 @@ class Routine:
                 # after the function, so this makes it notice edits to the helpers too.
                 folder = Path(inspect.getfile(self._function)).parent
                 self._function.__qualname__ = f"{self._function.__name__}_{_digest(folder)}"
-                compile_ = numba.cfunc(self._signature, cache=True, **_OPTIONS)
-                self._compiled = compile_(self._function)
+                try:
+                    compiled = numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
+                except (RuntimeError, OSError):  # there is nowhere to write the cache
+                    compiled = numba.cfunc(self._signature, **_OPTIONS)(self._function)
+                self._compiled = compiled
         return self._compiled
 
     @property

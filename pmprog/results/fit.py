@@ -23,6 +23,7 @@ from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
 from pmprog.results import groups, known, simulation
 from pmprog.results import thresholds as crossings
+from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
 from pmprog.results.population import Population, Traits
 from pmprog.results.subjects import Subjects
@@ -120,7 +121,15 @@ class Fit:
             self.population, cohort, Traits(xi, self._flat("tau"), sources, cohort.x), anchors
         )
 
-    def _warn_if_unconverged(self) -> None:
+    @cached_property
+    def arrival(self) -> np.ndarray | None:
+        """By draw, the regression of entry time on the traits; None where it is not known."""
+        if "arrival" in self.idata.children:
+            return self.idata["arrival"].dataset["regression"].values
+        return regress_entry(self.subjects) if self.cohort else None
+
+    def warn_if_unconverged(self) -> None:
+        """Repeat the verdict as a `ConvergenceWarning`, if the fit did not converge."""
         if self.diagnostics and not self.diagnostics.converged:
             warnings.warn(repr(self.diagnostics), ConvergenceWarning, stacklevel=3)
 
@@ -135,7 +144,7 @@ class Fit:
         """
         from pmprog.inference.personalize import ENOUGH, personalize
 
-        self._warn_if_unconverged()
+        self.warn_if_unconverged()
         table = read_like(visits, self.spec.reading)
         cohort, population = (
             self.spec.cohort(table),
@@ -163,7 +172,9 @@ class Fit:
 
     def subjects_from(self, table: Any) -> Subjects:
         """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ... and covariates."""
-        return known.subjects_from(self.population.resized(1000), table)
+        return known.subjects_from(
+            self.population.resized(1000), table, leaspy=not self.diagnostics
+        )
 
     @overload
     def simulate(
@@ -286,7 +297,10 @@ class Fit:
             name: self.idata["posterior"].dataset[name].values for name in self.population.values
         }
         shared = {"simulated": self.notes.get("simulated", False)}
-        self._write(path, {"posterior": groups.posterior(self.spec, draws)}, shared)
+        data = {"posterior": groups.posterior(self.spec, draws)}
+        if self.arrival is not None:
+            data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
+        self._write(path, data, shared)
 
     def report(self, path: PathLike) -> None:
         """One self-contained HTML page."""

@@ -14,7 +14,8 @@ from pmprog.results.population import Population, Traits
 from pmprog.results.subjects import Subjects
 
 
-def subjects_from(population: Population, source: Any) -> Subjects:
+def subjects_from(population: Population, source: Any, *, leaspy: bool) -> Subjects:
+    """In Leaspy's shared-speed model, each `xi` includes the population's log speed."""
     spec = population.spec
     table = read_table(source, required=["ID", "tau", "xi"], text=["ID"])
     table = table.rename(columns={find_column(table, "ID"): "ID"})
@@ -27,6 +28,8 @@ def subjects_from(population: Population, source: Any) -> Subjects:
         raise InputError(f"Each subject needs one row with an ID; see ID {ids[wrong][0]!r}.")
     for row, column in np.argwhere(np.isnan(values))[:1]:
         raise InputError(f"Column {names[column]!r} is empty for subject {ids[row]!r}.")
+    if leaspy and "log_speed" in population.values:
+        values[:, 0] -= population.values["log_speed"][0]
     x = np.zeros((len(ids), 0))
     if covariates := spec.covariates:
         x = covariates.design(subject_table(table, covariates.formula, covariates.sources))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pmprog.data.features import Feature
-from pmprog.data.outcomes import OPEN, Outcome, _closed, rounded_range
+from pmprog.data.outcomes import OPEN, Outcome, closed, rounded_range
 from pmprog.errors import InputError
 from pmprog.inference.posterior import logit_scale
 from pmprog.model import curves
@@ -23,7 +23,6 @@ from pmprog.results import groups
 from pmprog.results.files import PathLike, write_text
 from pmprog.results.fit import Fit
 from pmprog.results.population import Population
-from pmprog.results.subjects import Subjects
 
 _NAMES = {"logistic": "logistic", "linear": "linear", "shared_speed": "shared_speed_logistic"}
 _CURVES = {name: curve for curve, name in _NAMES.items()} | {"joint": "logistic"}
@@ -39,17 +38,6 @@ _MIXTURE = (
 )
 
 type Values = dict[str, np.ndarray]
-
-
-class ImportedFit(Fit):
-    """A model from a Leaspy file: one draw, and no diagnostics."""
-
-    def subjects_from(self, table: Any) -> Subjects:
-        """Subjects from Leaspy's table of `ID`, `tau`, `xi`, `sources_0`, ..."""
-        subjects = super().subjects_from(table)
-        # In Leaspy's shared-speed model, each xi includes the population's log speed.
-        xi = subjects.traits.xi - self.population.values.get("log_speed", 0)
-        return replace(subjects, traits=subjects.traits._replace(xi=xi))
 
 
 def _numbers(saved: Mapping[str, Any], name: str, *shape: int) -> np.ndarray:
@@ -103,11 +91,11 @@ def _outcome(name: str, feature: Feature, family: str, line: np.ndarray | None) 
         ends = min(feature.best, feature.worst), max(feature.best, feature.worst)
         outcome = replace(outcome, origin=feature.best, span=feature.worst - feature.best)
     if bounds := feature.valid or ends:
-        valid = _closed(bounds, OPEN)
+        valid = closed(bounds, OPEN)
         outcome = replace(outcome, accepted=valid, valid=valid, declared=valid != OPEN)
     if line is not None:  # the range tells a code such as 999 from a value
         outcome = replace(outcome, linear=True, seen=rounded_range(outcome.to_user(line)))
-    limits = _closed(feature.detection_limits, OPEN)
+    limits = closed(feature.detection_limits, OPEN)
     return replace(outcome, limits=limits, abnormal=feature.abnormal)
 
 
@@ -139,7 +127,7 @@ def _imported(saved: Mapping[str, Any], features: Mapping[str, Feature]) -> Fit:
     timing = _timing(saved, float(p["tau_mean"]), float(p["tau_std"]))
     spec = Spec(curve, outcomes, n_sources, timing)
     draws = {name: np.array([[value]]) for name, value in p.items()}
-    return ImportedFit(spec, {"posterior": groups.posterior(spec, draws)}, None)
+    return Fit(spec, {"posterior": groups.posterior(spec, draws)}, None)
 
 
 def from_leaspy(path: PathLike, features: Mapping[str, Feature] | None = None) -> Fit:
@@ -232,7 +220,7 @@ def to_leaspy(fit: Fit, path: PathLike) -> None:
             f"Leaspy cannot represent {obstacles}. Refit without that, or share the whole model "
             "with fit.publish."
         )
-    fit._warn_if_unconverged()
+    fit.warn_if_unconverged()
     n, family = len(spec.outcomes), spec.outcomes[0].family
     noise = family if family == "bernoulli" else f"gaussian-{'diagonal' if n > 1 else 'scalar'}"
     saved = {

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmprog.data.anchors import ELAPSED_COLUMNS, asks_for_anchor
 from pmprog.data.outcomes import Outcome
 from pmprog.data.visits import read_visits
 from pmprog.model.hazard import Hazard
@@ -80,6 +81,8 @@ def simulate(
         name: population.measure(k, population.logit(k, at_visits, at_visits.rt(time)), rng)[0]
         for k, name in enumerate(spec.names)
     }
+    if asks_for_anchor(spec.reading):  # tells the reader that TIME is on the model's axis already
+        columns[ELAPSED_COLUMNS[None]] = 0.0
     own = {name: column.to_numpy()[subject] for name, column in columns.items()}
     visits = read_visits(pd.DataFrame({"ID": ids[subject], "TIME": time, **values, **own}))
     visits.attrs["pmprog"]["time_meaning"] = spec.timing.meaning

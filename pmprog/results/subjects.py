@@ -162,7 +162,9 @@ class Subjects:
         )
 
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        table = read_times(times, self.anchors, self.population.spec.reading)
+        table = read_times(
+            times, self.anchors.assign(TIME=self.cohort.last_time), self.population.spec.reading
+        )
         subject = self.ids.get_indexer(table["ID"])
         if (subject < 0).any():
             raise InputError(

@@ -14,6 +14,7 @@ from pmprog import InputError, plan_trial
 from pmprog.data.outcomes import OPEN, Outcome
 from pmprog.example import example_population
 from pmprog.model.spec import Spec, Timing
+from pmprog.results.arrival import regress_entry
 from pmprog.results.population import Population
 from pmprog.studies.trial import simulation
 from pmprog.studies.trial.observed import observed_change
@@ -176,7 +177,7 @@ def test_candidates_come_when_the_cohort_came(fit, plan):
     subjects, rng = fit.subjects, np.random.default_rng(0)
     shift = subjects.traits.tau.mean(0) - subjects.cohort.first_time
     cohort = replace(subjects.cohort, time=subjects.cohort.time + shift[subjects.cohort.subject])
-    clinic = replace(Clinic.like(fit, rng), subjects=replace(subjects, cohort=cohort))
+    clinic = replace(Clinic.like(fit, rng), arrival=regress_entry(replace(subjects, cohort=cohort)))
     (people,) = clinic.screen(replace(plan.protocol, entry={}), 1, 2000, rng)
     link = np.corrcoef(people.seen["TIME"], people.traits.tau[0])[0, 1]
     assert link == pytest.approx(np.corrcoef(cohort.first_time, subjects.traits.tau[0])[0, 1], 0.05)

@@ -90,7 +90,7 @@ def plan_trial(
     )
     fraction("prob", prob)
     rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
-    fit._warn_if_unconverged()
+    fit.warn_if_unconverged()
     observed = observed_change(spec, fit.cohort, protocol) if fit.cohort else None
     if observed and len(observed.change) < 2:
         observed = None

@@ -95,7 +95,7 @@ def simulate_trials(
             f"plan for (the least is {RAREST:.1%}). Widen it, and check its units."
         )
     # `personalize` reads nothing into when someone comes, so neither may its stand-in.
-    unrelated = _pilot(replace(clinic, subjects=None), protocol, _PILOT, rng)[0]
+    unrelated = _pilot(replace(clinic, arrival=None), protocol, _PILOT, rng)[0]
     ranking = learn_ranking(unrelated if sum(map(len, unrelated)) > 1000 else pilot, protocol)
     shares = np.unique([*np.arange(1, 11) / 10, protocol.enrichment])
     cutoffs = top_cutoffs(np.concatenate([ranking(people.seen) for people in pilot]), shares)
