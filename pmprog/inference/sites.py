@@ -17,7 +17,7 @@ _LEVELS = np.array([NormalDist().cdf(score) for score in _SCORES])
 def _logit_sites(block: SubjectBlock, flats: np.ndarray, zs: np.ndarray) -> np.ndarray:
     """One Gauss-Newton step for each subject's logits, averaged over the draws."""
     sums = block.main["site_sums"]
-    sums[:] = 0
+    sums[:] = block.main["membership_sums"][:] = 0
     for flat, z in zip(flats, zs, strict=True):
         block.run(SITES, flat, z)
     sums = np.nan_to_num(block.layout.from_lanes(sums) / len(zs), posinf=0, neginf=0)
@@ -31,29 +31,32 @@ def _speed_sites(
 ) -> Sites:
     """`sites` with a speed site that gives `xi` this mean and variance at the parameters `flat`."""
     at = block.slots.index
-    prior = sites.tightness[0] / flat[at["xi_std"]] ** 2
+    prior = (1 - sites.slack[:, 0]) / flat[at["xi_std"]] ** 2
     precision = np.maximum(1 / variance - prior, 0.01)
     log_slope = sites.speed_weight @ np.log(flat[at["slope"]])
-    pull = (
-        mean * (precision + prior)
-        - prior * (block.x @ flat[at["xi_effect"]])
-        + precision * log_slope
-    )
+    expected = block.x @ flat[at["xi_effect"]] + sites.membership @ flat[at["subtype_xi"]]
+    pull = mean * (precision + prior) - prior * expected + precision * log_slope
     return sites._replace(speed=np.column_stack([precision, pull]))
 
 
-def _prior_sites(block: SubjectBlock, flat: np.ndarray, logits: np.ndarray) -> Sites:
-    """The current sites with new `logits`, and the weights that follow from the parameters."""
+def _prior_sites(
+    block: SubjectBlock, flat: np.ndarray, logits: np.ndarray, membership: np.ndarray | None = None
+) -> Sites:
+    """The current sites with new `logits`, and what follows from the parameters.
+
+    Without `membership`, every subject is taken to have each subtype with its share.
+    """
     p = block.slots.unpack(flat)
     weight = p["slope"] ** 2 * (logits[..., 0].sum(0) + 1e-9)
-    tightness = np.ones(block.shape[1])
-    if "subtype_share" in p:
-        offsets = [p["subtype_xi"] / p["xi_std"], p["subtype_tau"] / p["tau_std"]]
-        offsets += list(p["subtype_sources"].T) if "subtype_sources" in p else []
-        tightness /= 1 + np.square(offsets) @ p["subtype_share"]
-    return block.sites._replace(
-        logits=logits, speed_weight=weight / weight.sum(), tightness=tightness
-    )
+    sites = block.sites._replace(logits=logits, speed_weight=weight / weight.sum())
+    if "subtype_share" not in p:
+        return sites
+    if membership is None:
+        membership = np.tile(p["subtype_share"], (len(logits), 1))
+    offsets = [p["subtype_xi"] / p["xi_std"], p["subtype_tau"] / p["tau_std"]]
+    scaled = np.column_stack([*offsets, flat[block.slots.index["subtype_sources"]]])
+    between = membership @ scaled**2 - (membership @ scaled) ** 2
+    return sites._replace(membership=membership, slack=between / (1 + between))
 
 
 def _scan(block: SubjectBlock, flat: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,7 +129,9 @@ def fit_sites(
     """Set the sites from posterior draws. `middle` is a central value of the parameters."""
     some = np.linspace(0, len(flats) - 1, _SITE_DRAWS).astype(int)
     zs = np.array([block.run(INVERT, flats[i], traits[i])["traits"].copy() for i in some])
-    sites = _prior_sites(block, middle, _logit_sites(block, flats[some], zs))
+    logits = _logit_sites(block, flats[some], zs)
+    membership = block.layout.from_lanes(block.main["membership_sums"]) / len(some)
+    sites = _prior_sites(block, middle, logits, membership)
     slope = block.slots.index["slope"]
     xi = traits[..., 0] + (np.log(flats[:, slope] / middle[slope]) @ sites.speed_weight)[:, None]
     block.set_sites(_speed_sites(block, middle, sites, xi.mean(0), np.maximum(xi.var(0), 1e-8)))

@@ -27,7 +27,9 @@ class Sites(NamedTuple):
     speed: np.ndarray
     """(subject, 2): precision and precision times mean, of `xi` plus the mean log slope."""
     speed_weight: np.ndarray
-    tightness: np.ndarray
+    membership: np.ndarray
+    """(subject, subtype)."""
+    slack: np.ndarray
 
 
 def _tail_functions() -> dict[str, int]:
@@ -44,7 +46,7 @@ class SubjectBlock:
         self.spec, self.slots, self.layout = spec, Slots(spec), Layout(spec, cohort)
         self.x = cohort.x
         self.shape = n, traits = len(cohort), 2 + spec.n_sources
-        k = len(spec.outcomes)
+        k, m = len(spec.outcomes), len(spec.coords["subtype"])
         censored = [outcome.limits != OPEN for outcome in spec.outcomes]
         routines = [
             series.ROUTINES[o.family, c] for o, c in zip(spec.outcomes, censored, strict=True)
@@ -61,14 +63,17 @@ class SubjectBlock:
             "speed_site": self.layout.to_lanes(np.zeros((n, 2))),
             "skew": self.layout.to_lanes(np.zeros((n, 4))),
             "speed_weight": np.zeros(k),
-            "tightness": np.zeros(traits),
+            "membership": self.layout.to_lanes(np.zeros((n, m))),
+            "slack": self.layout.to_lanes(np.zeros(self.shape)),
             **(_tail_functions() if any(censored) else {}),
         }
-        self.set_sites(
-            Sites(np.zeros((n, k, 3)), np.zeros((n, 2)), np.full(k, 1 / k), np.ones(traits))
-        )
+        blank = np.zeros((n, k, 3)), np.zeros((n, 2)), np.full(k, 1 / k), np.zeros((n, m))
+        self.set_sites(Sites(*blank, np.zeros(self.shape)))
         self.main = self.workspace()
-        self.main.update(site_sums=np.zeros((self.layout.n_blocks, k, 4, WIDTH)))
+        self.main.update(
+            site_sums=self.layout.to_lanes(np.zeros((n, k, 4))),
+            membership_sums=self.layout.to_lanes(np.zeros((n, m))),
+        )
 
     def set_sites(self, sites: Sites) -> None:
         self.sites, logits = sites, sites.logits + np.array([1e-12, 0, 0])
@@ -77,7 +82,8 @@ class SubjectBlock:
         self._shared["speed_site"][:] = self.layout.to_lanes(sites.speed)
         self._shared["skew"][:] = 0
         self._shared["speed_weight"][:] = sites.speed_weight
-        self._shared["tightness"][:] = sites.tightness
+        self._shared["membership"][:] = self.layout.to_lanes(sites.membership)
+        self._shared["slack"][:] = self.layout.to_lanes(sites.slack)
 
     def set_skew(self, skew: np.ndarray) -> None:
         """(subject, 4). It belongs to the current sites, and new ones clear it."""
@@ -91,7 +97,9 @@ class SubjectBlock:
         (n, traits), k = self.shape, len(self.spec.outcomes)
         longest = self._shared["rows"][..., 1].max()
         scratch = {
-            **dict.fromkeys(("trait", "trait_pull", "standard", "standard_pull"), (traits,)),
+            **dict.fromkeys(
+                ("offset", "trait", "trait_pull", "standard", "standard_pull"), (traits,)
+            ),
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
             **{"line": (2,), "term": (1,), "base": (k, 3), "design": (k, traits - 1)},
             "work": (longest, 2),

@@ -75,13 +75,17 @@ SUBJECTS = BundleType(
     speed_site=lanes(2),  # (block, 2) precision, and precision times mean
     skew=lanes(2),  # (block, 4) a, b, c, knee: a + (1 + b) u + c sqrt(1 + u^2), u = z - knee
     speed_weight=floats(),  # (K,) the weights of the mean log slope
-    tightness=floats(),  # (trait,) the precision of the normal that stands in for the prior
+    # The normal that stands in for a mixture prior, matched to each subject's likely subtypes.
+    membership=lanes(2),  # (block, subtype)
+    slack=lanes(2),  # (block, trait) one less its standardised precision
+    membership_sums=lanes(2),
     site_sums=lanes(3),  # (block, K, 4) of weight, weight * time, weight * logit, score
     # Scratch space for one block.
     line=lanes(),  # a feature's intercept and slope in time; then the gradient for each
     term=lanes(),  # (1,) the log density so far
     trait=lanes(),
     trait_pull=lanes(),
+    offset=lanes(),  # the mean of the subtypes' offsets, by `membership`
     standard=lanes(),  # the traits less their prior means, over their spreads
     standard_pull=lanes(),
     base=lanes(2),  # (K, 3) intercept with covariates, its gradient, residual of the site

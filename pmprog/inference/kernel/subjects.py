@@ -36,7 +36,7 @@ def _scatter(d: Any, block: int, table: Any) -> None:
 
 @inline
 def _prior_means(d: Any, block: int) -> tuple[Lanes, Lanes]:
-    """Of `xi` and `tau`; and each feature's intercept, in `base`."""
+    """Of `xi` and `tau`; and each feature's intercept, in `base`, and `offset`."""
     p, x, base = d.value, d.x, d.base
     loadings, n_sources = p.loadings, len(d.trait) - 2
     mean_xi, mean_tau = splat(0.0), splat(p.tau_mean[0] - d.centre[0])
@@ -48,7 +48,24 @@ def _prior_means(d: Any, block: int) -> tuple[Lanes, Lanes]:
         for c in range(x.shape[1]):
             intercept += loadings[k, n_sources + c] * x[block, c]
         base[k, 0] = intercept
+    for j in range(len(d.offset)):
+        d.offset[j] = splat(0.0)
+        for c in range(len(p.offsets)):
+            d.offset[j] += d.membership[block, c] * p.offsets[c, j]
+    d.offset[1] *= 1 / p.tau_std[0]
     return mean_xi, mean_tau
+
+
+@inline
+def _unoffset(d: Any, block: int, xi_offset_pull: Lanes) -> None:
+    """Carry the pulls on `offset` to the subtypes' offsets."""
+    for j in range(len(d.offset) if d.mixture else 0):
+        pull = (1.0 - d.slack[block, j]) * d.solve[_RIGHT_PULL, j - 1] if j else xi_offset_pull
+        if j == 1:
+            pull *= 1 / d.value.tau_std[0]
+            d.partial.tau_std[0] -= pull * d.offset[1]
+        for c in range(len(d.value.offsets)):
+            d.partial.offsets[c, j] += pull * d.membership[block, c]
 
 
 @inline
@@ -79,7 +96,7 @@ def _factorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> Lanes:
     volume = splat(1.0)
     for i in range(n):
         for j in range(i + 1):
-            entry = splat(d.tightness[1 + i] if i == j else 0.0)
+            entry = 1.0 - d.slack[block, 1 + i] if i == j else splat(0.0)
             for k in range(len(base)):
                 entry += sites[block, k, 0] * design[k, i] * design[k, j]
             for m in range(j):
@@ -87,7 +104,7 @@ def _factorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> Lanes:
             if i == j:
                 solve[_INVERSE_DIAGONAL, i] = 1.0 / sqrt(entry)
             factor[i, j] = entry * solve[_INVERSE_DIAGONAL, j]
-        right = splat(0.0)
+        right = (1.0 - d.slack[block, 1 + i]) * d.offset[1 + i]
         for k in range(len(base)):
             right += sites[block, k, 0] * design[k, i] * base[k, 2]
         for m in range(i):
@@ -216,9 +233,9 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     _gather(d, block)
     mean_xi, mean_tau = _prior_means(d, block)
 
-    prior, site = d.tightness[0] / (xi_std * xi_std), d.speed_site[block, 0]
-    variance = 1.0 / (site + prior)
-    centre = (d.speed_site[block, 1] - site * log_slope + prior * mean_xi) * variance
+    prior, site = (1.0 - d.slack[block, 0]) * (1 / (xi_std * xi_std)), d.speed_site[block, 0]
+    variance, expected = 1.0 / (site + prior), mean_xi + d.offset[0]
+    centre = (d.speed_site[block, 1] - site * log_slope + prior * expected) * variance
     sd = sqrt(variance)
     skewed, stretch, stretch_pull = _skew(d, block, d.staged[0])
     xi = trait[0] = d.staged[0] if d.mode == INVERT else centre + sd * skewed
@@ -263,7 +280,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     own_pull = standard_pull[0] * (1 / xi_std)
     xi_pull = pull[0] + own_pull + speed * (speed_pull + more_speed_pull)
     mean_xi_pull = xi_pull * variance * prior - own_pull
-    prior_pull = variance * (xi_pull * (mean_xi - 0.5 * (centre + xi)) - 0.5 * live)
+    _unoffset(d, block, xi_pull * variance * prior)
+    prior_pull = variance * (xi_pull * (expected - 0.5 * (centre + xi)) - 0.5 * live)
     partial.xi_std[0] -= (2 * prior * prior_pull + live) * (1 / xi_std) + own_pull * standard[0]
     partial.tau_mean[0] += mean_tau_pull
     for c in range(d.x.shape[1]):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pmprog.inference.kernel.memory import BLOCK
+from pmprog.inference.kernel.memory import BLOCK, SITES
 from pmprog.native.compiling import inline, routine
 from pmprog.native.lanes import splat, where_less
 from pmprog.native.special import exp, log
@@ -34,6 +34,8 @@ def mixture(d: Any, block: int) -> float:
         share_pull = odds[0, c] * live / mass
         partial.subtype_share[c] += share_pull
         membership = share_pull * p.subtype_share[c]
+        if d.mode == SITES:
+            d.membership_sums[block, c] += membership
         for j in range(len(standard)):
             offset = p.offsets[c, j] * _sharpness(p, j)
             d.standard_pull[j] += membership * offset
