@@ -14,6 +14,16 @@ from pmprog.errors import InputError
 type Code = float | str
 type Missing = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
 
+_LARGE_CODES = (88, 99, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9997, 9998, 9999, 99999)
+USUAL_CODES = (*range(-9, 0), *_LARGE_CODES, *(-code for code in _LARGE_CODES))
+
+
+def looks_coded(values: np.ndarray, low: float, high: float, reach: float) -> np.ndarray:
+    """The usual codes among values that otherwise run from `low` to `high`, if they lie over
+    `reach` such widths outside, or are negative where nothing else is."""
+    far = np.maximum(low - values, values - high) > reach * (high - low)
+    return np.isin(values, USUAL_CODES) & (far | ((values < 0) & (low >= 0)))
+
 
 def code_list(codes: object) -> list[Code]:
     """One code or several as a list of plain numbers and text."""

@@ -1,6 +1,8 @@
 """A table of visits as the arrays that the model reads."""
 
-from collections.abc import Sequence
+import difflib
+import warnings
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +11,10 @@ import pandas as pd
 
 from pmprog.data.covariates import Covariates, subject_table
 from pmprog.data.events import Causes, Exposure, exposure
-from pmprog.data.names import find_column
+from pmprog.data.names import find_column, fold, has_column
 from pmprog.data.outcomes import Outcome, measured
+from pmprog.data.places import remember_labels, row_labels
+from pmprog.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,32 @@ class Cohort:
         return replace(
             self, ids=ids, subject=subject, time=self.time[rows], y=self.y[rows], x=x, events=events
         )
+
+
+def with_unmeasured(
+    visits: pd.DataFrame, features: Sequence[str], others: Collection[str]
+) -> pd.DataFrame:
+    """`visits` with an empty column, and a warning, for each feature that it lacks.
+
+    It is an error if a column that is neither a feature nor among `others` could be the one meant.
+    """
+    if not (absent := [name for name in features if not has_column(visits, name)]):
+        return visits
+    known = set(map(fold, [*features, *others]))
+    spare = {fold(name): name for name in visits if fold(name) not in known}
+    for name in absent:
+        alike = difflib.get_close_matches(fold(name), spare, n=1)
+        alike += [column for column in spare if fold(name) in column]
+        if alike or (spare and len(absent) == len(features)):
+            hint = f" Did you mean {spare[alike[0]]!r}?" if alike else ""
+            raise InputError(
+                f"There is no column {name!r}.{hint} Rename it if it is among "
+                f"{list(spare.values())}, or add it empty if it was never measured."
+            )
+    unread = f" The columns {list(spare.values())} were not read." if spare else ""
+    message = f"The table has no column for {absent}: taken as never measured.{unread}"
+    warnings.warn(message, stacklevel=3)
+    return remember_labels(visits.assign(**dict.fromkeys(absent, np.nan)), row_labels(visits))
 
 
 def to_cohort(

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import as_text
+from pmprog.data.codes import USUAL_CODES, looks_coded
 from pmprog.data.columns import is_mostly_numeric, numeric_column
 from pmprog.data.formulas import variables
 from pmprog.data.grouping import per_subject
@@ -24,7 +26,7 @@ class Covariates:
     formula: str
     sources: dict[str, dict[str, Any]]
     """For each column read: `kind` (category, binary or number) with `levels` and `shares`, or
-    with `mean`, `sd` and `positive`."""
+    with `mean`, `sd`, `positive` (every value is) and `signed` (some value is negative)."""
     columns: tuple[str, ...]
     mean: tuple[float, ...]
     sd: tuple[float, ...]
@@ -37,10 +39,22 @@ class Covariates:
     def design(self, table: pd.DataFrame) -> np.ndarray:
         """One centred row for each row of `table`, which is indexed by subject."""
         _refuse_empty(table)
+        for name, source in self.sources.items():
+            if source["kind"] == "binary":
+                _refuse_unseen(table[name], ~table[name].isin(source["levels"]), source["levels"])
+            elif source["kind"] == "number":
+                mean, reach = source["mean"], 4 * source["sd"]
+                low = min(mean - reach, -1) if source.get("signed") else max(mean - reach, 0)
+                _refuse_codes(table[name], low, mean + reach)
+        return self._centred(table)
+
+    def _centred(self, table: pd.DataFrame) -> np.ndarray:
         return _matrix(self.formula, self.sources, table)[list(self.columns)].to_numpy() - self.mean
 
     def profile(self, values: Mapping[str, Any]) -> np.ndarray:
         """The centred row for one profile. What it leaves out is at its mean or commonest level."""
+        if not isinstance(values, Mapping):
+            raise InputError(f"A profile is a dict of values by covariate; got {values!r}.")
         if unknown := set(values) - set(self.sources):
             known = ", ".join(self.sources)
             raise InputError(f"{unknown.pop()!r} is not a covariate of this model ({known}).")
@@ -48,14 +62,15 @@ class Covariates:
             name: s["levels"][np.argmax(s["shares"])] if s["kind"] == "category" else s["mean"]
             for name, s in self.sources.items()
         }
-        return self.design(pd.DataFrame([typical | dict(values)], index=["the profile"]))[0]
+        return self._centred(pd.DataFrame([typical | dict(values)], index=["the profile"]))[0]
 
     def sample(self, size: int, rng: np.random.Generator) -> pd.DataFrame:
         """Independent columns with the training cohort's shares, means and spreads."""
 
-        def draw(s: Mapping[str, Any]) -> np.ndarray:
+        def draw(s: Mapping[str, Any]) -> Any:
             if "levels" in s:
-                return rng.choice(s["levels"], size, p=s["shares"])
+                values = rng.choice(s["levels"], size, p=s["shares"])
+                return pd.Categorical(values, s["levels"]) if values.dtype.kind == "U" else values
             if s["positive"]:
                 return rng.gamma((s["mean"] / s["sd"]) ** 2, s["sd"] ** 2 / s["mean"], size)
             return rng.normal(s["mean"], s["sd"], size)
@@ -78,7 +93,10 @@ def subject_table(
             )
         if numbers:
             column = pd.Series(numeric_column(visits, name), visits.index)
-        elif not isinstance(column.dtype, pd.CategoricalDtype):
+        elif isinstance(column.dtype, pd.CategoricalDtype):
+            levels = as_text(column.cat.categories.to_series()).unique()
+            column = as_text(column).astype(pd.CategoricalDtype(levels))
+        else:
             column = as_text(column)
         columns[name] = per_subject(visits, column.rename(name), "Covariate")
     return pd.DataFrame(columns)
@@ -91,6 +109,22 @@ def _refuse_empty(table: pd.DataFrame) -> None:
                 f"Covariate {name!r} is empty for subject {empty[0]!r} ({len(empty):,} in all). "
                 "Fill it in; a fit can instead leave them out with missing_covariates='drop'."
             )
+
+
+def _refuse_unseen(column: pd.Series, unseen: pd.Series, seen: object) -> None:
+    for subject, value in column[unseen].head(1).items():
+        raise InputError(
+            f"Covariate {column.name!r} is {value!r} for {subject!r}, but the fit saw only {seen}."
+        )
+
+
+def _refuse_codes(column: pd.Series, low: float, high: float) -> None:
+    for subject, value in column[looks_coded(column.to_numpy(), low, high, 3)].head(1).items():
+        raise InputError(
+            f"Covariate {column.name!r} is {value:g} for subject {subject!r}, which looks like a "
+            f"code for a missing value. If it is one, read the table with missing=[{value:g}]; if "
+            f"it is real, rescale the column or make it a category with C({column.name})."
+        )
 
 
 def _describe(column: pd.Series, categorical: bool) -> dict[str, Any]:
@@ -109,10 +143,16 @@ def _describe(column: pd.Series, categorical: bool) -> dict[str, Any]:
         if len(counts) > MOST_COLUMNS:
             raise InputError(f"Covariate {column.name!r} has over {MOST_COLUMNS} levels.")
         return {"kind": "category", **levels}
+    # A centred scale such as -2 to 2 runs into the negative codes without a gap.
+    run = [-1, *takewhile(counts.__contains__, range(-2, -10, -1))]
+    plain = column[~column.isin(set(USUAL_CODES) - set(run))]
+    if plain.nunique() > 1:
+        _refuse_codes(column, plain.min(), plain.max())
     mean, sd = float(column.mean()), float(column.std(ddof=0))
     if values in ([0, 1], [1, 2]):
         return {"kind": "binary", "mean": mean, **levels}
-    return {"kind": "number", "mean": mean, "sd": sd, "positive": bool(column.min() > 0)}
+    signs = {"positive": bool(column.min() > 0), "signed": bool(column.min() < 0)}
+    return {"kind": "number", "mean": mean, "sd": sd, **signs}
 
 
 def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd.DataFrame:
@@ -122,16 +162,11 @@ def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd
     for name in variables(formula).names:
         column, levels = table[name], sources[name].get("levels", [0])
         column = (
-            column.astype(str)
-            if isinstance(levels[0], str)
-            else pd.to_numeric(column, "coerce") * 1.0
+            as_text(column) if isinstance(levels[0], str) else pd.to_numeric(column, "coerce") * 1.0
         )
         category = sources[name]["kind"] == "category"
-        if len(unseen := column.index[~column.isin(levels) if category else column.isna()]):
-            raise InputError(
-                f"Covariate {name!r} is {table[name][unseen[0]]!r} for {unseen[0]!r}, but the fit "
-                f"saw only {levels if category else 'numbers'}."
-            )
+        unseen = ~column.isin(levels) if category else column.isna()
+        _refuse_unseen(table[name], unseen, levels if category else "numbers")
         typed[name] = pd.Categorical(column, levels) if category else column.to_numpy()
     try:
         with np.errstate(all="ignore"):

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pmprog.data.codes import USUAL_CODES
 from pmprog.data.columns import numeric_column
 from pmprog.data.grouping import per_subject
 from pmprog.data.names import find_column, has_column
+from pmprog.data.outcomes import OPEN, Range, rounded_range
 from pmprog.data.times import time_column
 from pmprog.errors import InputError
 
 MOST_CAUSES = 10
+_FARTHEST = 20  # how far from the visits an event can be, in multiples of their span
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class Causes:
     event: Event
     codes: tuple[int, ...]
     terminal: tuple[bool, ...]
+    visit_times: Range = OPEN
+    """The range of the training visits, rounded outwards."""
 
 
 class Exposure(NamedTuple):
@@ -94,6 +99,18 @@ def _records(visits: pd.DataFrame, event: Event) -> pd.DataFrame:
     return table
 
 
+def _refuse_off_axis(end: pd.Series, causes: Causes) -> None:
+    """Refuse what can only be a missing-value code or a time in other units."""
+    low, high = causes.visit_times
+    distance = np.maximum(low - end, end - high) / (high - low)
+    coded = end.isin(USUAL_CODES) & (distance > 3) | (end < 0) & (low > high - low)
+    for subject, value in end[coded | (distance > _FARTHEST)].head(1).items():
+        raise InputError(
+            f"Subject {subject!r} has {causes.event.time!r} at {value:g}, but the fitted "
+            f"visits lie within {low:g} to {high:g}. It must be on the same axis, not a code."
+        )
+
+
 def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     """The causes in a training cohort, and which of them are terminal."""
     for name in event.columns:
@@ -107,11 +124,11 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     times = visits["TIME"].groupby(visits["ID"].to_numpy(), sort=False)
     codes = sorted(set(table["code"].astype(int)) - {0})
     seen = set(table["code"][table["end"] > times.first()])
-    if not codes or len(codes) > MOST_CAUSES or not seen >= set(codes):
+    if not codes or codes[-1] > MOST_CAUSES or not seen >= set(codes):
         raise InputError(
-            f"Column {event.observed!r} must show 1 to {MOST_CAUSES} causes, each with an event "
-            f"after some subject's first visit; it has {codes}, of which {len(seen - {0})} do. "
-            f"{event.time!r} must be on the same axis as the visit times."
+            f"Column {event.observed!r} must number causes from 1 to at most {MOST_CAUSES}, each with "
+            f"an event after some subject's first visit; it has {codes}, of which "
+            f"{len(seen - {0})} do. {event.time!r} must be on the same axis as the visit times."
         )
     followed = set(table["code"][times.last() > table["end"] + 1e-6 * visits["TIME"].std()])
     wanted = event.terminal
@@ -122,7 +139,8 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     elif not set(wanted := tuple(np.atleast_1d(wanted))) <= set(codes):
         raise InputError(f"terminal={event.terminal!r} names a cause that is not among {codes}.")
     terminal = tuple(code in wanted for code in codes)
-    return Causes(replace(event, terminal=None), tuple(codes), terminal)
+    span = rounded_range(visits["TIME"].to_numpy())
+    return Causes(replace(event, terminal=None), tuple(codes), terminal, span)
 
 
 def exposure(visits: pd.DataFrame, causes: Causes) -> Exposure:
@@ -131,7 +149,9 @@ def exposure(visits: pd.DataFrame, causes: Causes) -> Exposure:
     entry, last = times.first().to_numpy(), times.last().to_numpy()
     end = code = left = np.full(len(entry), np.nan)
     if any(has_column(visits, name) for name in causes.event.columns):
-        end, code, left = _records(visits, causes.event).to_numpy().T
+        table = _records(visits, causes.event)
+        _refuse_off_axis(table["end"], causes)
+        end, code, left = table.to_numpy().T
     if (unseen := (code > 0) & ~np.isin(code, causes.codes)).any():
         raise InputError(
             f"Subject {times.first().index[unseen][0]!r} has cause {code[unseen][0]:g} in "

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmprog.data.codes import USUAL_CODES, looks_coded
 from pmprog.data.columns import describe_row, numeric_column
 from pmprog.data.features import CONTINUOUS, DISCRETE, Bounds, Feature
 from pmprog.errors import InputError
@@ -14,7 +15,6 @@ from pmprog.errors import InputError
 MOST_AUTO_STEPS = 200
 MOST_LEVELS = 30
 _STRAY = 0.5  # how far noise may carry a column with no declared ends off 0 to 1
-_CODES = (*range(-9, 0), *(s * x for s in (1, -1) for x in (88, 99, 888, 999, 8888, 9999, 99999)))
 
 type Range = tuple[float, float]
 OPEN: Range = (-math.inf, math.inf)
@@ -131,7 +131,7 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     if len(values) == 0 or np.ptp(np.clip(values, *limits)) == 0:
         found = f"only the value {values[0]:g}" if len(values) else "no values"
         raise InputError(f"Feature {name!r} has {found}, so it shows no course. Leave it out.")
-    plain = values[~np.isin(values, _CODES)]
+    plain = values[~np.isin(values, USUAL_CODES)]
     outcome = Outcome(name, linear=all_linear, limits=limits, abnormal=feature.abnormal)
     if feature.best is not None and feature.worst is not None:
         ends = min(feature.best, feature.worst), max(feature.best, feature.worst)
@@ -151,22 +151,20 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     outcome = replace(
         outcome,
         declared=bool(feature.best is not None or feature.direction or feature.valid),
-        seen=rounded_range(plain if outcome.accepted == OPEN and len(plain) else values),
+        seen=rounded_range(plain if np.isinf(outcome.accepted).any() and len(plain) else values),
     )
     family, steps = _choose_family(outcome, feature, outcome.to_model(values))
     return replace(outcome, family=family, steps=steps)
 
 
 def _stray(outcome: Outcome, values: np.ndarray) -> np.ndarray:
-    """Values out of range. With no range, those that look like codes and lie far from the rest."""
-    if outcome.accepted != OPEN:
-        slack = 1e-6 * abs(outcome.span)  # for ends that passed through single precision
-        return (values < outcome.accepted[0] - slack) | (values > outcome.accepted[1] + slack)
-    low, high = outcome.seen
-    far = np.abs(values - (low + high) / 2) > high - low
-    return np.isin(values, () if outcome.valid != OPEN else _CODES) & (
-        far | ((values < 0) & (low >= 0))
-    )
+    """Values out of range and, where a side of the range is open, those that look like codes."""
+    (low, high), slack = outcome.accepted, 1e-6 * abs(outcome.span)  # for single-precision ends
+    outside = (values < low - slack) | (values > high + slack)
+    if outcome.valid != outcome.accepted:
+        return outside
+    unbounded = np.isinf(np.where(values < outcome.seen[0], low, high))
+    return outside | (unbounded & looks_coded(values, *outcome.seen, reach=0.5))
 
 
 def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
@@ -182,7 +180,7 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     if (wrong := _stray(outcome, values)).any():
         low, high = outcome.accepted
         cause = f"outside its valid range of {low:g} to {high:g}."
-        if outcome.accepted == OPEN:
+        if low <= values[wrong][0] <= high:
             cause = "which looks like a code for a missing value."
         elif not outcome.declared:
             cause = (

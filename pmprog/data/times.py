@@ -34,7 +34,7 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
         for original, standard in zip(given, ("ID", "TIME"), strict=True)
     )
     columns, _ = type_columns(raw, sep, [id_name], (), options.get("decimal"))
-    kept = filled_rows(columns)
+    kept = filled_rows(columns) if len(raw) else np.zeros(0, bool)
     ids, labels = columns[id_name][kept], row_labels(raw)[kept]
     times = parse_times(columns[name][kept], name, labels, options.get("date_format"))
     for column, empty in ((id_name, ids.isna()), (name, pd.isna(times))):

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pmprog import InputError, read_visits
+from tests.data.small import VISIT, changed, prepare, table
+
+MALE, SITE = [0, 1, 1] * 4, ["b", "a", "c", "a"] * 3
+SCHOOL = [0, 9, 12, 16, 8, 11, 14, 20, 10, 12, 7, 13]
+
+
+def cohort(**columns):
+    return table(**{"male": MALE, "site": SITE, "school": SCHOOL} | columns)
+
+
+def test_the_design_is_centred_on_the_subjects_and_new_ones_are_coded_alike():
+    visits = cohort().drop(index=[1, 2, 3])
+    spec, training, *_ = prepare(visits, covariates="male * school + site + I(school**2)")
+    male, school, site = map(np.array, (MALE, SCHOOL, SITE))
+    raw = np.column_stack([male, school, site == "b", site == "c", school**2, male * school])
+    np.testing.assert_allclose(training.x, raw - raw.mean(0))
+    np.testing.assert_allclose(spec.cohort(read_visits(visits[-5:])).x, training.x[-1:])
+
+
+@pytest.mark.parametrize("levels", [["low", "mid", "high"], [3, 1, 2], [3.0, 1.0, 2.0]])
+def test_a_categorical_column_keeps_its_reference_level(levels):
+    visits = cohort(site=pd.Categorical(levels * 4, levels))
+    spec, training, *_ = prepare(visits, covariates="site")
+    np.testing.assert_allclose(training.x[:3], np.eye(3)[:, 1:] - 1 / 3)
+    np.testing.assert_allclose(spec.cohort(read_visits(cohort(site=levels * 4))).x, training.x)
+
+
+def test_booleans_and_a_value_on_the_first_row_only_are_read():
+    flags = pd.array(np.repeat(MALE, 5) == 1, "boolean")
+    flags[VISIT > 0] = None
+    x = prepare(cohort(male=flags), covariates="male").cohort.x
+    np.testing.assert_allclose(x[:, 0], np.array(MALE) - 2 / 3)
+
+
+@pytest.mark.parametrize("values", [[-1, 1] * 6, range(-5, 7), [0, 99] * 6, range(77, 89)])
+def test_real_values_are_not_taken_for_codes(values):
+    x = prepare(cohort(school=values), covariates="school").cohort.x
+    np.testing.assert_allclose(x[:, 0], values - np.mean(values))
+
+
+def test_subjects_without_a_covariate_can_be_dropped_and_counted():
+    visits = cohort(school=changed(SCHOOL, 3, None))
+    _, kept, notes, _ = prepare(visits, covariates="school", missing_covariates="drop")
+    assert notes["dropped_subjects"] == 1 and len(kept) == 11 and "P03" not in kept.ids
+
+
+@pytest.mark.parametrize(
+    ("formula", "columns", "message"),
+    [
+        ("mal", {}, "no column 'mal'"),
+        ("male", {"male": changed(MALE, 3, None)}, "'male' is empty.*'P03'.*'drop'"),
+        ("male", {"male": VISIT}, "'male' changes within subject 'P00'"),
+        ("male", {"male": [1] * 12}, "'male' is 1.* for every subject"),
+        ("male", {"male": changed(MALE, 3, -4)}, r"'male' is -4 .*'P03'.*missing=\[-4\]"),
+        ("school", {"school": changed(SCHOOL, 3, 999)}, "'school' is 999 .*'P03'"),
+        ("school", {"school": [-9, -8, *SCHOOL[2:]]}, "'school' is -9"),
+        ("school", {"school": changed(SCHOOL, 3, "some")}, "'school' has 'some'"),
+        ("site", {"site": changed(SITE, 3, "A")}, "'site' spells one level in two ways"),
+        ("log(school)", {}, "not finite for subject 'P00'"),
+        ("y ~ male", {}, "terms only"),
+        ("male - 1", {}, "terms only"),
+        ("male +", {}, "not a formula"),
+        ("1", {}, "names no column"),
+        ("center(school)", {}, "not allowed"),
+        ("I(school.mean())", {}, "not allowed"),
+    ],
+)
+def test_bad_training_covariates_are_named(formula, columns, message):
+    with pytest.raises(InputError, match=message):
+        prepare(cohort(**columns), covariates=formula)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("site", "d"), ("male", 2), ("male", "M"), ("school", -4), ("school", 999), ("site", None)],
+)
+def test_a_new_subject_with_an_impossible_covariate_is_named(name, value):
+    spec = prepare(cohort(), covariates="male + site + school").spec
+    with pytest.raises(InputError, match=f"'{name}'.*'P00'"):
+        spec.cohort(read_visits(cohort()[:5].assign(**{name: value})))

@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pmprog import Event, InputError, read_visits
+from pmprog.model.hazard import observed_causes
+from tests.data.small import SUBJECT, VISIT, changed, prepare, table
+
+ENTRY = 60.0 + np.arange(12)
+CODES = [0, 1, 2] * 4
+END = ENTRY + [5, 4.5, 2.5] * 4  # visits follow cause 2 only
+
+
+def joint(event=None, **columns):
+    visits = table(**{"EVENT_TIME": END, "EVENT_BOOL": CODES} | columns)
+    return prepare(visits, event=event or Event())
+
+
+@pytest.mark.parametrize(
+    ("terminal", "expected"),
+    [(None, (True, False)), (True, (True, True)), (False, (False, False)), ([2], (False, True))],
+)
+def test_a_cause_is_terminal_if_no_visit_follows_unless_the_user_says(terminal, expected):
+    assert joint(Event(terminal=terminal)).spec.causes.terminal == expected
+
+
+def test_a_subject_never_at_risk_keeps_their_visits_and_adds_no_event():
+    cohort = joint(EVENT_TIME=changed(END, 2, 55)).cohort
+    np.testing.assert_array_equal(cohort.events.entry, ENTRY)
+    np.testing.assert_array_equal(cohort.events.end, changed(END, 2, ENTRY[2]))
+    assert observed_causes(cohort.events, 2).sum(0).tolist() == [4, 3] and cohort.counts[2] == 5
+
+
+def test_left_applies_to_events_only_and_never_precedes_entry():
+    left = [61, np.nan, 50, *(END[3:] - 1)]
+    events = joint(Event(left="left"), left=left).cohort.events
+    np.testing.assert_array_equal(events.left[:5], [END[0], END[1], ENTRY[2], END[3], END[4] - 1])
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_event_times_are_anchored_as_the_visits_are(dated):
+    days = {"TIME": VISIT * 365.25, "EVENT_TIME": (END - ENTRY)[SUBJECT] * 365.25}
+    if dated:
+        days = {k: pd.Timestamp("2001-01-01") + pd.to_timedelta(x, "D") for k, x in days.items()}
+    raw = table(**days, EVENT_BOOL=CODES, age=ENTRY)
+    visits = read_visits(raw, baseline_age="age", time_unit=None if dated else "days")
+    np.testing.assert_allclose(prepare(visits, None, event=Event()).cohort.events.end, END)
+
+
+def test_without_event_columns_a_subject_is_known_to_have_escaped_terminal_causes_only():
+    spec = joint().spec
+    events = spec.cohort(read_visits(table()[:5])).events
+    assert (events.end, events.at_risk(spec.causes).tolist()) == (64, [[True, False]])
+    with pytest.raises(InputError, match=r"'P00' has cause 3.*\[1, 2\]"):
+        spec.cohort(read_visits(table()[:5].assign(EVENT_TIME=65, EVENT_BOOL=3)))
+    with pytest.raises(InputError, match="'P00' has 'EVENT_TIME' at 999"):
+        spec.cohort(read_visits(table()[:5].assign(EVENT_TIME=999, EVENT_BOOL=0)))
+    with pytest.raises(InputError, match="no column 'EVENT_BOOL'"):
+        spec.cohort(read_visits(table()[:5].assign(EVENT_TIME=65)))
+
+
+@pytest.mark.parametrize(
+    ("event", "columns", "message"),
+    [
+        (Event(time="death"), {}, "no column 'death'"),
+        (Event(left="seen"), {}, "no column 'seen'"),
+        (Event(left="seen"), {"seen": END + 1}, "'P01' has 'seen' after"),
+        (Event(terminal=[3]), {}, "terminal=.*not among"),
+        (None, {"EVENT_TIME": 70.0 + VISIT}, "changes within subject 'P00'"),
+        (None, {"EVENT_TIME": changed(END, 4, np.nan)}, "'P04' has only one of"),
+        (None, {"EVENT_TIME": END - ENTRY}, "same axis"),
+        (None, {"EVENT_TIME": (END - ENTRY) * 365}, "same axis"),
+        (None, {"EVENT_TIME": changed(END, 4, 999)}, "'P04' has 'EVENT_TIME' at 999"),
+        (None, {"EVENT_TIME": changed(END, 4, -4)}, "'P04' has 'EVENT_TIME' at -4"),
+        (None, {"EVENT_BOOL": changed(CODES, 4, -4)}, "'P04' has a value in 'EVENT_BOOL'"),
+        (None, {"EVENT_BOOL": changed(CODES, 4, 0.5)}, "'P04' has a value in 'EVENT_BOOL'"),
+        (None, {"EVENT_BOOL": changed(CODES, 4, 99)}, "'EVENT_BOOL'.*99"),
+        (None, {"EVENT_BOOL": [0] * 12}, "'EVENT_BOOL' must"),
+        (None, {"EVENT_TIME": [None, *END[1:]], "EVENT_BOOL": [None, *CODES[1:]]}, "'P00' has no"),
+    ],
+)
+def test_bad_event_columns_are_named(event, columns, message):
+    with pytest.raises(InputError, match=message):
+        joint(event, **columns)
