@@ -13,7 +13,7 @@ from pmprog.data.anchors import anchors_of
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import learn_covariates, subject_table
 from pmprog.data.events import Event, learn_causes
-from pmprog.data.features import Feature
+from pmprog.data.features import DISCRETE, Feature
 from pmprog.data.formulas import variables
 from pmprog.data.names import find_column, has_column
 from pmprog.data.outcomes import resolve, rounded_range
@@ -52,6 +52,8 @@ class Settings:
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {allowed}; got {getattr(self, name)!r}.")
+        if not isinstance(self.priors, Mapping | None) or None in (self.priors or {}).values():
+            raise InputError(f"priors must be a dict of Prior by name; got {self.priors!r}.")
         typed: list[tuple[str, Any, type]] = [
             ("covariates", self.covariates, str),
             ("event", self.event, Event),
@@ -92,14 +94,19 @@ def _timing(cohort: Cohort, meaning: str) -> Timing:
 
 
 def _features(
-    settings: Settings, visits: pd.DataFrame, used: set[str], carried: Mapping[str, Any]
+    curve: str, settings: Settings, visits: pd.DataFrame, used: set[str], carried: Mapping[str, Any]
 ) -> dict[str, Feature]:
     """`carried` holds the declarations that come with a simulated table."""
     given = rules.varying_columns(visits, used) if settings.features is None else settings.features
-    declared = (
-        given if isinstance(given, Mapping) else {k: Feature(**v) for k, v in carried.items()}
-    )
-    features = {find_column(visits, name): declared.get(name) or Feature() for name in given}
+    features = {}
+    for name in given:
+        column = find_column(visits, name)
+        if isinstance(given, Mapping):
+            features[column] = given[name] or Feature()
+            continue
+        features[column] = feature = Feature(**carried.get(column, {}))
+        if curve == "linear" and feature.family in DISCRETE:
+            features[column] = replace(feature, family="gaussian")
     if len(features) < len(given):
         raise InputError(f"A column is named twice among the features {list(given)}.")
     if clash := {"ID", "TIME"} & set(features):
@@ -134,7 +141,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     rules.check_size(visits)
     if formula:
         covariates = learn_covariates(formula, table)
-    features = _features(settings, visits, used, carried.get("features", {}))
+    features = _features(curve, settings, visits, used, carried.get("features", {}))
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
     n_sources = _sources(settings.source_dimension, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())

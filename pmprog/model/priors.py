@@ -7,18 +7,45 @@ import numpy as np
 
 from pmprog.errors import InputError
 
-_REAL = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic", "SkewNormal", "Gumbel")
-_POSITIVE = (
-    *("LogNormal", "HalfNormal", "HalfStudentT", "HalfCauchy"),
-    *("Exponential", "Gamma", "InverseGamma", "Weibull"),
-)
-_SUPPORT = {
-    **dict.fromkeys((*_REAL, "TruncatedNormal"), (-math.inf, math.inf)),
-    **dict.fromkeys(_POSITIVE, (0.0, math.inf)),
-    **dict.fromkeys(("Uniform", "Beta"), (0.0, 1.0)),
+_REAL, _POSITIVE, _UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
+# The support, and each way to give the parameters. One in brackets has a default in PyMC.
+_DISTRIBUTIONS: dict[str, tuple[Any, ...]] = {
+    "Normal": (_REAL, "[mu] [sigma]", "[mu] tau"),
+    "StudentT": (_REAL, "nu [mu] [sigma]", "nu [mu] lam"),
+    "Cauchy": (_REAL, "alpha beta"),
+    "Laplace": (_REAL, "mu b"),
+    "Logistic": (_REAL, "[mu] [s]"),
+    "SkewNormal": (_REAL, "[alpha] [mu] [sigma]", "[alpha] [mu] tau"),
+    "Gumbel": (_REAL, "mu beta"),
+    "TruncatedNormal": (_REAL, "[mu] [sigma] [lower] [upper]"),
+    "LogNormal": (_POSITIVE, "[mu] [sigma]", "[mu] tau"),
+    "HalfNormal": (_POSITIVE, "[sigma]", "tau"),
+    "HalfStudentT": (_POSITIVE, "nu [sigma]", "nu lam"),
+    "HalfCauchy": (_POSITIVE, "beta"),
+    "Exponential": (_POSITIVE, "lam", "scale"),
+    "Gamma": (_POSITIVE, "alpha beta", "mu sigma"),
+    "InverseGamma": (_POSITIVE, "alpha beta", "mu sigma"),
+    "Weibull": (_POSITIVE, "alpha beta"),
+    "Uniform": (_UNIT, "[lower] [upper]"),
+    "Beta": (_UNIT, "alpha beta"),
 }
-_KEYWORDS = {"mu", "sigma", "tau", "nu", "alpha", "beta", "lam", "scale", "b", "s"}
-_SCALES = {"sigma", "tau", "nu", "beta", "lam", "scale", "b", "s"}
+
+
+def _check_names(distribution: str, given: set[str]) -> None:
+    if distribution not in _DISTRIBUTIONS:
+        raise InputError(f"Prior takes one of {', '.join(_DISTRIBUTIONS)}; got {distribution!r}.")
+    forms = [form.split() for form in _DISTRIBUTIONS[distribution][1:]]
+    if not any(
+        {name for name in form if "[" not in name} <= given <= {name.strip("[]") for name in form}
+        for form in forms
+    ):
+        ways = " or ".join(f"({', '.join(form)})" for form in forms)
+        raise InputError(f"The {distribution} prior takes {ways}; got {sorted(given)}.")
+
+
+def _may_be_negative(distribution: str, name: str) -> bool:
+    located = _DISTRIBUTIONS[distribution][0] == _REAL or distribution in ("LogNormal", "Uniform")
+    return located and name in ("mu", "alpha", "lower", "upper")
 
 
 class Prior:
@@ -29,18 +56,14 @@ class Prior:
     """
 
     def __init__(self, distribution: str, **parameters: Any) -> None:
-        if distribution not in _SUPPORT:
-            raise InputError(f"Prior takes one of {', '.join(_SUPPORT)}; got {distribution!r}.")
-        bounded = distribution in ("Uniform", "TruncatedNormal")
+        _check_names(distribution, set(parameters))
         self.distribution = distribution
         self.parameters: dict[str, np.ndarray] = {}
         for name, value in parameters.items():
-            if name not in _KEYWORDS and not (bounded and name in ("lower", "upper")):
-                raise InputError(f"The {distribution} prior has no parameter {name!r}.")
             array = np.asarray(value)
             if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
                 raise InputError(f"{name} of a {distribution} prior must be finite; got {value!r}.")
-            if name in _SCALES and (array <= 0).any():
+            if (array <= 0).any() and not _may_be_negative(distribution, name):
                 raise InputError(
                     f"{name} of a {distribution} prior must be above 0; got {value!r}."
                 )
@@ -48,7 +71,7 @@ class Prior:
 
     @property
     def support(self) -> tuple[Any, Any]:
-        lower, upper = _SUPPORT[self.distribution]
+        lower, upper = _DISTRIBUTIONS[self.distribution][0]
         return self.parameters.get("lower", lower), self.parameters.get("upper", upper)
 
     @property

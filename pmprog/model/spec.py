@@ -1,6 +1,7 @@
 """Everything that defines a model apart from its data. It holds nothing about any one subject."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmprog.data.anchors import ANCHOR_COLUMNS
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import Covariates
 from pmprog.data.events import Causes, Event
@@ -42,6 +44,16 @@ class Timing:
         ]
         return known[0] if known else "years" if "age" in words else "units of time"
 
+    def warn_if_far(self, times: np.ndarray) -> None:
+        """Warn of visits that seem to be on another axis, such as years since entry for ages."""
+        (low, high), middle = self.seen, np.median(times)
+        if max(low - middle, middle - high) > 0.75 * (high - low):
+            warnings.warn(
+                f"These visits are around TIME = {middle:g}, but those in the fit lay within "
+                f"{low:g} to {high:g} ({self.meaning}). Check that both are on the same axis.",
+                stacklevel=3,
+            )
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -64,6 +76,14 @@ class Spec:
     @property
     def names(self) -> list[str]:
         return [outcome.name for outcome in self.outcomes]
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The columns that the model reads beside its features."""
+        anchors = filter(None, map(self.reading.get, ("baseline_age", "birth_date")))
+        covariates = self.covariates.sources if self.covariates else ()
+        events = self.causes.event.columns if self.causes else ()
+        return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events]
 
     @property
     def linear(self) -> np.ndarray:

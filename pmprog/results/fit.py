@@ -13,7 +13,7 @@ import xarray as xr
 
 from pmprog.arguments import whole
 from pmprog.data.anchors import anchors_of
-from pmprog.data.cohort import Cohort
+from pmprog.data.cohort import Cohort, with_unmeasured
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
@@ -86,17 +86,22 @@ class Fit:
         return Population(self.spec, {name: self._flat(name) for name in names})
 
     @property
-    def population_variables(self) -> list[str]:
-        """The names of the population parameters, for ArviZ's `var_names`."""
-        return [
+    def _reported(self) -> xr.Dataset:
+        names = [
             name
             for name, values in self.population.values.items()
             if name not in _AUXILIARY and not name.endswith("_raw") and not np.isnan(values).all()
         ]
+        return self.idata["posterior"].to_dataset()[names]
+
+    @property
+    def population_variables(self) -> list[str]:
+        """The names of the population parameters, for ArviZ's `var_names`."""
+        return groups.arviz_order(self._reported)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """Population parameters with equal-tailed intervals, R-hat and bulk ESS."""
-        return summarize(self.idata["posterior"].to_dataset()[self.population_variables], prob)
+        return summarize(self._reported, prob)
 
     @cached_property
     def cohort(self) -> Cohort | None:
@@ -137,21 +142,21 @@ class Fit:
         """The posterior of new subjects, with the population's uncertainty and no refitting.
 
         Args:
-            visits: A DataFrame or path, read with the options of the training table. Every
-                feature needs a column, which may be empty.
+            visits: A DataFrame or path, read with the options of the training table. A
+                feature without a column counts as never measured, with a warning.
             seed: The same seed gives the same draws.
             draws: How many to keep for each subject.
         """
         from pmprog.inference.personalize import ENOUGH, personalize
 
         self.warn_if_unconverged()
-        table = read_like(visits, self.spec.reading)
+        others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
+        table = with_unmeasured(read_like(visits, self.spec.reading), self.spec.names, others)
         cohort, population = (
             self.spec.cohort(table),
             self.population.resized(whole("draws", draws, 1)),
         )
-        if not len(cohort):
-            raise InputError("The table has no visits.")
+        self.spec.timing.warn_if_far(cohort.time)
         size = 8 * draws * len(cohort) * (2 + self.spec.n_sources)
         require_memory(
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."

@@ -15,6 +15,20 @@ from pmprog.model.spec import Spec
 from pmprog.results.population import Population, Traits
 
 SAMPLE = ("chain", "draw")
+_NESTING = ("draw", "subject", "subtype", "cause", "source", "covariate", "feature", "cut", "gap")
+
+
+def arviz_order(data: xr.Dataset) -> list[str]:
+    """The variables, ordered so that dimensions first appear in the order that each has them.
+
+    In any other order `az.summary` puts the wrong labels on the entries of a matrix.
+    """
+
+    def place(name: str) -> tuple[int, bool, int]:
+        dims = data[name].dims
+        return _NESTING.index(str(dims[-1])), "basis" not in dims, -len(dims)
+
+    return sorted(map(str, data.data_vars), key=place)
 
 
 def _dataset(variables: Mapping[str, Any], labels: Mapping[str, Any]) -> xr.Dataset:
@@ -47,7 +61,7 @@ def posterior(
             arrays["sources"] = ((*SAMPLE, "subject", "source"), traits[..., 2:])
     data = _dataset(arrays, spec.coords | {"subject": ids})
     data["tau_mean"].attrs["time"] = spec.timing.meaning
-    return data
+    return data[arviz_order(data)]
 
 
 def sample_stats(stats: Mapping[str, np.ndarray]) -> xr.Dataset:

@@ -30,10 +30,11 @@ def _event_times(risk: Hazard, entry: np.ndarray, rng: np.random.Generator) -> n
     return entry[:, None] + np.where(np.isnan(wait), np.inf, wait)
 
 
-def _declaration(outcome: Outcome) -> dict[str, Any]:
+def _declaration(outcome: Outcome, curve: str) -> dict[str, Any]:
     """The arguments of a `Feature` that gives this outcome's scale and family."""
     scale: dict[str, Any] = {"best": outcome.origin, "worst": outcome.to_user(1.0)}
-    if outcome.linear and not np.isfinite(outcome.valid).all() and outcome.span != 1:
+    has_ends = np.isfinite(outcome.valid).all() or outcome.span == 1
+    if outcome.linear and not (curve == "linear" and has_ends):
         scale = {"direction": "rises" if outcome.span > 0 else "falls"}
     own: dict[str, Any] = {"step": abs(outcome.span) / outcome.steps} if outcome.steps else {}
     if np.isfinite(outcome.limits).any():
@@ -83,12 +84,12 @@ def simulate(
     }
     if asks_for_anchor(spec.reading):  # tells the reader that TIME is on the model's axis already
         columns[ELAPSED_COLUMNS[None]] = 0.0
-    own = {name: column.to_numpy()[subject] for name, column in columns.items()}
+    own = {name: column.array[subject] for name, column in columns.items()}
     visits = read_visits(pd.DataFrame({"ID": ids[subject], "TIME": time, **values, **own}))
     visits.attrs["pmprog"]["time_meaning"] = spec.timing.meaning
     visits.attrs |= {
         "simulated": True,
-        "features": {o.name: _declaration(o) for o in spec.outcomes},
+        "features": {o.name: _declaration(o, spec.curve) for o in spec.outcomes},
     }
     sources = {f"sources_{s}": column for s, column in enumerate(traits.sources[0].T)}
     truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0], "xi": traits.xi[0], **sources}).join(

@@ -44,6 +44,8 @@ def _crossings(
 ) -> tuple[dict[str, tuple[int, float]], np.ndarray]:
     """The thresholds by feature, and the (draw, feature) times of the typical subject."""
     spec = population.spec
+    if not isinstance(thresholds, Mapping | None):
+        raise InputError(f"thresholds must be a dict of values by feature; got {thresholds!r}.")
     given = thresholds or {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
     if not given:
         raise InputError(
