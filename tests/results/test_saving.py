@@ -1,0 +1,111 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmprog
+from pmprog import InputError
+from pmprog.results import files
+from tests.results import fits
+
+MODEL, VISITS = fits.full_cohort()
+FEW = VISITS[:12]
+
+
+def answers(fit):
+    people, times = fit.personalize(FEW, seed=0, draws=50), FEW.assign(TIME=FEW["TIME"] + 5)
+    return [
+        fit.summary(),
+        fit.ordering(),
+        fit.contrast({"arm": "β/δ"}, {"arm": "usual care"}, fits.NAMES[0]),
+        fit.simulate(10, seed=0),
+        people.summary(),
+        people.forecast(times),
+        people.survival(times),
+    ]
+
+
+def reopened(write, path):
+    write(path)
+    return pmprog.load(path)
+
+
+@pytest.mark.parametrize("way", ["save", "publish", "pickle"])
+def test_a_reopened_model_gives_the_same_answers(way, tmp_path):
+    fit = fits.full()
+    if way == "pickle":
+        again = pickle.loads(pickle.dumps(fit))
+    else:
+        again = reopened(getattr(fit, way), tmp_path / "modèle 1.nc")
+    assert (again.spec, again.diagnostics) == (fit.spec, fit.diagnostics)
+    for found, expected in zip(answers(again), answers(fit), strict=True):
+        pd.testing.assert_frame_equal(found, expected)
+    if way != "publish":
+        assert again.idata.identical(fit.idata) and again.notes == fit.notes
+        pd.testing.assert_frame_equal(again.subjects.summary(), fit.subjects.summary())
+        pd.testing.assert_frame_equal(again.subjects.survival(FEW), fit.subjects.survival(FEW))
+
+
+@pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["fit.nc", "model.nc"])
+def test_files_of_format_version_1_open_and_give_their_known_answers(name):
+    """The files hold a few draws of a fit to `full_cohort`. They must never be written again."""
+    fit = pmprog.load(Path(__file__).with_name("format_1") / name)
+    assert fit.spec.names == fits.NAMES and fit.spec.causes.terminal == (True, False)
+    assert fit.spec.priors == {"tau_std": MODEL.priors["tau_std"]}
+    assert fit.arrival.shape == (4, 7) and fit.spec.n_subtypes == 2
+    known = {"ID": ["P"], "tau": 70, "xi": 0.2, "sources_0": 1, "sources_1": -1}
+    people = fit.subjects_from(pd.DataFrame(known | {"group": 1, "arm": "β/δ", "noise": 55}))
+    curves = people.estimate(pd.DataFrame({"ID": ["P"], "TIME": 72}))["mean"]
+    np.testing.assert_allclose(
+        curves, [6.738103, 1.733858, 0.5169231, 0.5891032, 0.3169368, 2656.014], rtol=1e-5
+    )
+    assert len(fit.personalize(fit.simulate(3, seed=0), seed=0, draws=50).summary()) == 3
+    if name == "fit.nc":
+        later = pd.DataFrame({"ID": ["site/é s00001"], "TIME": 80})
+        assert fit.subjects.survival(later)["probability"][0] == pytest.approx(0.5189367, rel=1e-5)
+
+
+def test_a_model_with_every_option_pickles():
+    assert pickle.loads(pickle.dumps(MODEL)) == MODEL
+
+
+def test_a_published_model_holds_nothing_about_any_subject(tmp_path):
+    fit, path = fits.full(), tmp_path / "model.nc"
+    published = reopened(fit.publish, path)
+    assert b"s000" not in path.read_bytes()
+    groups, _, settings = files.read_tree(path)
+    numbers = []
+    json.loads(json.dumps(settings), parse_float=lambda text: numbers.append(float(text)))
+    for data in groups.values():
+        assert not {"subject", "visit", "cell"} & set(data.dims)
+        numbers += [x for variable in data.values() for x in variable.values.ravel()]
+    private = [VISITS[["TIME", "EVENT_TIME", "noise", "y3", fits.NAMES[5]]], fits.draws(fit, "tau")]
+    assert not any(np.isin(numbers, values).any() for values in private)
+    with pytest.raises(InputError, match="population only"):
+        published.add_log_likelihood()
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(open('{}', 'w'))",
+        "{{open('{}', 'w')}}",
+        "C(group, open('{}', 'w'))",
+        "log(noise.to_csv('{}'))",
+        "I(`noise` + np.save('{}', 1))",
+    ],
+)
+def test_a_formula_in_a_file_never_runs_code(term, tmp_path):
+    path = tmp_path / "model.nc"
+    fits.full().publish(path)
+    groups, kind, settings = files.read_tree(path)
+    settings["spec"]["covariates"]["formula"] += " + " + term.format(tmp_path / "written")
+    files.write_tree(path, groups, kind, settings)
+    for use in (lambda fit: fit.personalize(FEW), lambda fit: fit.simulate(3)):
+        with pytest.raises(InputError, match="not allowed"):
+            use(pmprog.load(path))
+    assert list(tmp_path.iterdir()) == [path]
