@@ -126,7 +126,7 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     seen = set(table["code"][table["end"] > times.first()])
     if not codes or codes[-1] > MOST_CAUSES or not seen >= set(codes):
         raise InputError(
-            f"Column {event.observed!r} must number causes from 1 to at most {MOST_CAUSES}, each with "
+            f"Column {event.observed!r} must number causes from 1 up to {MOST_CAUSES}, each with "
             f"an event after some subject's first visit; it has {codes}, of which "
             f"{len(seen - {0})} do. {event.time!r} must be on the same axis as the visit times."
         )

@@ -162,9 +162,8 @@ class Subjects:
         )
 
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        table = read_times(
-            times, self.anchors.assign(TIME=self.cohort.last_time), self.population.spec.reading
-        )
+        last = self.anchors["ID"].map(pd.Series(self.cohort.last_time, self.ids))
+        table = read_times(times, self.anchors.assign(TIME=last), self.population.spec.reading)
         subject = self.ids.get_indexer(table["ID"])
         if (subject < 0).any():
             raise InputError(
