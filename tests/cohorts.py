@@ -35,6 +35,7 @@ def pbcseq():
         "end": raw["age"] + raw["futime"] / 365.25,
         "status": raw["status"],
         "sex": raw["sex"],
+        "age": raw["age"],
         **{name: raw[name].clip(min(ends), max(ends)) for name, ends in PBC_ENDS.items()},
     }
     return read_visits(pd.DataFrame(table))

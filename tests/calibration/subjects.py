@@ -1,0 +1,40 @@
+"""The coverage of intervals for simulated subjects who were not in the fit."""
+
+import numpy as np
+import pandas as pd
+
+from pmprog import LogisticModel
+from tests.simulator import Truth
+
+
+def coverage(fit, truth, n, visits, seed):
+    """Personalize on the first `visits` yearly visits, and forecast the next three."""
+    table, true = truth.cohort(n, visits + 3, seed=seed)
+    later = table.groupby("ID").cumcount() >= visits
+    people = fit.personalize(table[~later], seed=seed)
+
+    def inside(value, table, name=""):
+        return ((table[f"{name}lower"] <= value) & (value <= table[f"{name}upper"])).mean()
+
+    measured, summary = table.loc[later, truth.names].to_numpy().ravel(), people.summary()
+    at_tau = truth.logits(true, true["tau"].to_numpy())[:, 0]
+    crossing = true["tau"] - at_tau / truth.slope[0] / np.exp(true["xi"])
+    return {
+        "forecast 90%": inside(measured, people.forecast(table[later])),
+        "forecast 50%": inside(measured, people.forecast(table[later], 0.5)),
+        "tau": inside(true["tau"], summary, "tau_"),
+        "xi": inside(true["xi"], summary, "xi_"),
+        "crossing": inside(crossing, people.crossing("y0", 0.5)),
+        "flagged unlikely": summary["unlikely"].mean(),
+    }
+
+
+def main():
+    rows = []
+    for seed in range(20):
+        truth = Truth(("gaussian",) * 5, 2, seed)
+        fit = LogisticModel(truth.features, 2).fit(truth.cohort(200)[0], seed=seed, progress=False)
+        rows += [
+            {"visits": v, **coverage(fit, truth, 200, v, 1000 + 10 * seed + v)} for v in (1, 2, 5)
+        ]
+    print(pd.DataFrame(rows).groupby("visits").mean().round(3).to_string())
