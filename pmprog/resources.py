@@ -1,7 +1,8 @@
-"""Memory and threads."""
+"""Memory, threads and tasks."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial, update_wrapper
 from typing import Any
 
 from pmprog.errors import InputError
@@ -29,3 +30,14 @@ def _pools() -> Any:
 def single_blas_thread() -> AbstractContextManager[Any]:
     """Idle BLAS threads spin, and would take cores from the chains."""
     return _pools().limit(limits=1)
+
+
+def task(function: Callable[..., Any], *args: Any) -> Any:
+    """A joblib task that carries its arguments.
+
+    On Dask, joblib would store each argument on one worker, and the job would die with it.
+    """
+    import joblib
+
+    call = partial(function, *args)
+    return joblib.delayed(update_wrapper(call, function))()

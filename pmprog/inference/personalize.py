@@ -19,11 +19,12 @@ from pmprog.inference.slots import Slots, State
 from pmprog.inference.subject_block import SubjectBlock
 from pmprog.model.spec import Spec
 from pmprog.native.bundle import Bundle
+from pmprog.resources import task
 
 ENOUGH = 0.7
 """The effective share of the draws that every subject must reach."""
 _ATTEMPTS = ((4, 6.0), (16, 4.0), (64, 3.0), (256, 2.0))  # steps a draw, and the proposal's dof
-_TASK = 128  # subjects
+_GROUP = 128  # subjects
 _PROPOSALS = 100_000  # held at a time
 
 
@@ -81,7 +82,7 @@ def _walk(
     return Personalized(traits, _effective_size(moved), evidence - math.log(len(flats) * steps))
 
 
-def _task(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generator) -> Personalized:
+def _group(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generator) -> Personalized:
     """Subjects whose chains stick are run again, with refitted sites and more steps."""
     block, middle = SubjectBlock(spec, cohort), flats.mean(0)
     sites.improve_sites(block, middle, rng, rounds=8)
@@ -108,11 +109,11 @@ def personalize(
     same on any backend.
     """
     flats = to_flats(spec, Slots(spec), variables)
-    if len(cohort) <= _TASK:
-        return _task(spec, flats, cohort, rng)
-    groups = np.array_split(np.arange(len(cohort)), math.ceil(len(cohort) / _TASK))
+    if len(cohort) <= _GROUP:
+        return _group(spec, flats, cohort, rng)
+    groups = np.array_split(np.arange(len(cohort)), math.ceil(len(cohort) / _GROUP))
     tasks = (
-        joblib.delayed(_task)(spec, flats, cohort.take(group), child)
+        task(_group, spec, flats, cohort.take(group), child)
         for group, child in zip(groups, rng.spawn(len(groups)), strict=True)
     )
     traits = np.empty((len(flats), len(cohort), 2 + spec.n_sources))

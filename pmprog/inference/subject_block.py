@@ -45,7 +45,7 @@ class SubjectBlock:
     def __init__(self, spec: Spec, cohort: Cohort) -> None:
         self.spec, self.slots, self.layout = spec, Slots(spec), Layout(spec, cohort)
         self.x = cohort.x
-        self.shape = n, traits = len(cohort), 2 + spec.n_sources
+        self.shape = n, _ = len(cohort), 2 + spec.n_sources
         k, m = len(spec.outcomes), len(spec.coords["subtype"])
         censored = [outcome.limits != OPEN for outcome in spec.outcomes]
         routines = [

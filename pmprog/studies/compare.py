@@ -16,6 +16,7 @@ from pmprog.model.parameters import parameters
 from pmprog.model.preparation import Prepared
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
+from pmprog.resources import task
 from pmprog.studies.scoring import forecast_scores
 
 _DRAWS = 500
@@ -150,7 +151,8 @@ def compare(
     seeds = rng.integers(2**32, size=folds).tolist()
     jobs = [(name, fold) for name in models for fold in range(folds)]
     tasks = (
-        joblib.delayed(_fold)(
+        task(
+            _fold,
             models[name],
             prepared[name],
             ids[fold_of != fold],

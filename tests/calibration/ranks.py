@@ -12,6 +12,7 @@ from arviz_stats.base import array_stats
 
 from pmprog import Feature, InputError, LogisticModel, Prior
 from pmprog.model.cells import cells
+from pmprog.resources import task
 from pmprog.results.groups import merge_cells
 from tests.simulator import Truth
 
@@ -91,7 +92,7 @@ def calibrate(families, n_sources, covariates, n):
             values = np.full(cohort.y.shape, np.nan)
             values[cells(cohort)] = y
             visits = table.assign(**dict(zip(truth.names, values.T, strict=True)))
-            yield joblib.delayed(one_cohort)(model, visits, {k: v[i] for k, v in true.items()}, i)
+            yield task(one_cohort, model, visits, {k: v[i] for k, v in true.items()}, i)
 
     return pd.DataFrame([row for row in joblib.Parallel(n_jobs=-1)(jobs()) if row])
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog import LinearModel, LogisticModel, SharedSpeedLogisticModel
+from pmprog.resources import task
 from tests.calibration.cases import MIXED
 from tests.simulator import CUTS, Truth
 
@@ -63,12 +64,13 @@ def ranks(kind, options, covariates, seed):
 def main(n=60):
     for name, design in DESIGNS.items():
         table = pd.concat(
-            joblib.Parallel(n_jobs=-1)(joblib.delayed(ranks)(*design, seed) for seed in range(n))
+            joblib.Parallel(n_jobs=-1)(task(ranks, *design, seed) for seed in range(n))
         )
         distance = (table["rank"] - 0.5).abs()
+        wide, narrow = distance < 0.45, distance < 0.25
         print(
             f"{name}: {table.groupby('seed')['converged'].first().sum()} of {n} converged; 90% and "
-            f"50% intervals cover {(distance < 0.45).mean():.1%} and {(distance < 0.25).mean():.1%}. "
-            f"90% by variable: {(distance < 0.45).groupby(table['variable']).mean().round(2).to_dict()}",
+            f"50% intervals cover {wide.mean():.1%} and {narrow.mean():.1%}. 90% by variable: "
+            f"{wide.groupby(table['variable']).mean().round(2).to_dict()}",
             flush=True,
         )

@@ -53,7 +53,8 @@ def main():
                 ]
             )
         print(
-            f"{len(offsets)} subtypes: converged, accuracy, true parameters' accuracy\n{np.round(rows, 3)}",
+            f"{len(offsets)} subtypes: converged, accuracy, that of the true parameters\n",
+            np.round(rows, 3),
             flush=True,
         )
     for offsets in (None, TWO_TYPES):
@@ -62,7 +63,10 @@ def main():
             models = {n: LogisticModel(truth.features, 1, subtypes=n) for n in (1, 2)}
             table = compare(models, truth.cohort(150)[0], seed=seed, progress=False)
             print(
-                f"truth {1 + (offsets is not None)}: first {table.index[0]}, preferred {table['preferred'].idxmax()}, "
-                f"difference {table['elpd_diff'].min():.1f} ({table['elpd_diff_se'].max():.1f}), converged {table['converged'].all()}",
+                f"truth {1 + (offsets is not None)}: first {table.index[0]}, "
+                f"preferred {table['preferred'].idxmax()}, "
+                f"difference {table['elpd_diff'].min():.1f} "
+                f"({table['elpd_diff_se'].max():.1f}), "
+                f"converged {table['converged'].all()}",
                 flush=True,
             )

@@ -1,5 +1,6 @@
 """The compiled density is the declared PyMC model's, in other coordinates."""
 
+import itertools
 from functools import cache
 
 import numpy as np
@@ -142,3 +143,14 @@ def test_encoding_undoes_decoding(name):
     x = random_position(c, 1)
     flats, traits = c.decode(x[None].copy())
     np.testing.assert_allclose(c.encode(c.unconstrain(flats[0]), traits[0]), x, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["every family", "everything"])
+def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
+    c = case(name)[0]
+    x = random_position(c, 0)
+    typical, back = c.log_density(x)[0], np.linalg.inv(c.whitening)
+    for axis, distance in itertools.product(range(c.size), (-2000, -35, 35, 2000)):
+        far = x.copy()
+        far[: c.size] += distance * c.scale[axis] * back[:, axis]
+        assert c.log_density(far)[0] < typical

@@ -15,6 +15,8 @@ def _cumulative(level: Lanes, rate: Lanes, start: Lanes, end: Lanes) -> tuple[La
     first, last, u = exp(level + rate * start), exp(level + rate * end), rate * width
     small = 1.0 + u * (1 / 2 + u * (1 / 6 + u * (1 / 24 + u * (1 / 120))))
     mean = where_less(u * u, 1e-4, first * small, (last - first) / u)
+    least = where_less(first, last, first, last)
+    mean = where_less(mean, least, least, mean)  # the difference is 0 where `exp` is at its limit
     small = 1 / 2 + u * (1 / 3 + u * (1 / 8 + u * (1 / 30 + u * (1 / 144))))
     moment = where_less(u * u, 1e-4, first * small, (last - mean) / u)
     return width * mean, width * (start * mean + width * moment)

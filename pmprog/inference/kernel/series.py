@@ -17,6 +17,9 @@ type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _ETA, _ODDS = range(2)  # columns of `work`
+# Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
+# density. The default priors put it ten standard deviations out, and the density is cut off there.
+_LARGEST = 1e8
 _FAR = 700.0  # a cut point that no logit reaches
 
 
@@ -148,6 +151,8 @@ def _censored_student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cel
 @inline
 def _log_gamma_ratio(top: float, bottom: float) -> tuple[float, float]:
     """`lgamma(top) - lgamma(bottom)`, and the same of the digamma function."""
+    if top > _LARGEST:
+        return -math.inf, 0.0
     both = with_lane(splat(bottom), 0, top)
     stirling, product, digamma = log_gamma_parts(both, log(both + SHIFT))
     log_gamma = stirling - log(product)

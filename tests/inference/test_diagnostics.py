@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+
+from pmprog import ConvergenceWarning, LogisticModel
+from pmprog.inference import symmetry
+from pmprog.inference.diagnostics import Diagnostics, diagnose, rank_rhat
+from pmprog.inference.nuts import Effort
+from pmprog.inference.persistence import Draws, sample_until_converged
+from pmprog.inference.slots import Slots
+from tests.simulator import Truth
+
+CALM = np.zeros((4, 500), bool)
+
+
+@pytest.mark.parametrize("length", [100, 101])
+def test_rhat_is_arviz_s(length):
+    draws = np.random.default_rng(0).standard_t(3, (4, length, 3))
+    draws[0, :, 1] += 1
+    draws[0, :, 2] *= 4
+    expected = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
+    np.testing.assert_allclose(rank_rhat(draws), expected, rtol=1e-4)
+
+
+def test_each_criterion_counts():
+    good, subjects = np.random.default_rng(0).normal(size=(2, 4, 500, 40))
+    apart = good + np.eye(4)[0, :, None, None]
+    assert diagnose({"a": good, "unused": good * np.nan}, CALM, [subjects]).converged
+    assert "divergent" in repr(diagnose({"a": good}, ~CALM))
+    assert "worst for b" in repr(diagnose({"a": good, "b": apart}, CALM))
+    assert "Bulk ESS" in repr(diagnose({"a": good[:, :50]}, CALM))
+    assert "A subject's R-hat" in repr(diagnose({"a": good}, CALM, [apart]))
+    assert not diagnose({"a": good * 0}, CALM).converged
+
+
+def scripted(verdicts, **options):
+    """Run the loop on numbered draws, and return the efforts that it asked for and what it kept."""
+    efforts, verdicts = [], iter(verdicts)
+
+    def draw(effort):
+        efforts.append(effort)
+        stats = {
+            "diverging": np.zeros((1, effort.draws), bool),
+            "n_steps": np.ones((1, effort.draws)),
+        }
+        return Draws({"x": np.full((1, effort.draws), len(efforts))}, stats)
+
+    kept, _ = sample_until_converged(draw, lambda _: next(verdicts), Effort(10, 8), **options)
+    return efforts, kept.posterior["x"][0].tolist()
+
+
+GOOD, SHORT, DIVERGED = Diagnostics(1, 999, 0), Diagnostics(1, 99, 0), Diagnostics(1, 999, 1)
+
+
+def test_short_chains_are_extended_and_then_thinned():
+    efforts, kept = scripted([SHORT, SHORT, GOOD], growth=2)
+    assert [(e.draws, e.thin) for e in efforts] == [(8, 1), (8, 1), (8, 2)]
+    assert kept == [1] * 4 + [2] * 4 + [3] * 8
+
+
+def test_a_divergence_restarts_with_smaller_steps():
+    efforts, kept = scripted([DIVERGED, GOOD])
+    assert efforts[1].target_accept > efforts[0].target_accept
+    assert kept == [2] * 8
+
+
+@pytest.mark.parametrize("verdict", [SHORT, DIVERGED, Diagnostics(2, 5, 0)])
+def test_the_work_is_bounded(verdict):
+    with pytest.warns(ConvergenceWarning):
+        efforts, _ = scripted([verdict] * 50)
+    assert sum(e.draws * e.thin for e in efforts) <= 64 * 8
+
+
+def test_switched_labels_are_undone_and_different_partitions_are_not():
+    truth, rng = Truth(("gaussian",), 0), np.random.default_rng(0)
+    slots = Slots(LogisticModel(truth.names, subtypes=2).prepare(truth.cohort(20)[0]).spec)
+
+    def verdict(last_chain):
+        tau = rng.normal(0, 0.2, (4, 500, 2)) + np.array([[[-4, 4]]] * 3 + [[last_chain]])
+        ones = np.ones((4, 500))
+        state = {"tau_mean": ones, "tau_std": ones, "xi_std": ones, "subtype_tau": tau}
+        flats = slots.pack(state | {"subtype_share": rng.dirichlet([50, 50], (4, 500))})
+        symmetry.align_subtypes(slots, flats)
+        return diagnose({"subtype_tau": slots.unpack(flats)["subtype_tau"]}, CALM)
+
+    assert verdict([4, -4]).converged
+    assert not verdict([1, -1]).converged
