@@ -30,14 +30,16 @@ def varying_columns(visits: pd.DataFrame, used: Collection[str]) -> list[str]:
 
 def _clearly_falls(cohort: Cohort, y: np.ndarray) -> bool:
     """By a t-test on the subjects' own slopes or, with too few of them, on the pooled slope."""
-    from scipy.special import stdtrit
-
     _, slope, leverage = trends(cohort.subject, cohort.time, y)
     scores = (slope * np.sqrt(leverage))[leverage > 0]
     if len(scores) >= 5:
         size, trend, error = len(scores), scores.mean(), scores.std(ddof=1) / np.sqrt(len(scores))
     else:
         size, (trend, error) = int(np.sum(~np.isnan(y))) - 1, pooled_slope(cohort.time, y)
+    if trend >= 0:
+        return False
+    from scipy.special import stdtrit
+
     return bool(size > 1 and trend < stdtrit(size - 1, _CLEARLY) * error)
 
 

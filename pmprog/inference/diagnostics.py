@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import joblib
 import numpy as np
 
+from pmprog.inference import mixing
+
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
@@ -77,31 +79,6 @@ def varying(draws: np.ndarray) -> np.ndarray:
     return flat[..., ~(np.isnan(flat).all((0, 1)) | (flat == flat[0, 0]).all((0, 1)))]
 
 
-def rank_rhat(draws: np.ndarray) -> np.ndarray:
-    """ArviZ's R-hat (Vehtari et al. 2021) for each column of (chain, draw, column) at once.
-
-    ArviZ loops over columns in Python, which for a cohort's subjects takes longer than sampling.
-    """
-    from scipy.special import ndtri
-
-    half = draws.shape[1] // 2
-    split = np.concatenate([draws[:, :half], draws[:, -half:]])
-    rows = np.ascontiguousarray(split.reshape(-1, draws.shape[2]).T)
-    size = rows.shape[1]
-    scores = ndtri((np.arange(1, size + 1) - 0.375) / (size + 0.25))
-
-    def rhat(order: np.ndarray) -> np.ndarray:
-        normal = np.empty_like(rows)
-        np.put_along_axis(normal, order, scores, 1)
-        between = normal.reshape(len(rows), -1, half).mean(2)
-        within = (scores @ scores / size - (between**2).mean(1)) * half / (half - 1)
-        return np.sqrt((half - 1) / half + between.var(1, ddof=1) / within)
-
-    order = rows.argsort(1)
-    median = np.take_along_axis(rows, order[:, size // 2 - 1 : size // 2 + 1], 1).mean(1)
-    return np.maximum(rhat(order), rhat(np.abs(rows - median[:, None]).argsort(1)))
-
-
 def _chunks(variables: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
     for draws in variables:
         for start in range(0, draws.shape[2], 32):
@@ -115,18 +92,16 @@ def diagnose(
     subjects: Sequence[np.ndarray] = (),
 ) -> Diagnostics:
     """Judge draws whose first two axes are chain and draw; for `subjects` the third is subject."""
-    from arviz_stats.base import array_stats
-
     names, rhats, sizes = [], [], []
     for name, draws in population.items():
         if (columns := varying(draws)).size:
             names.append(name)
-            rhats.append(np.max(rank_rhat(columns)))
-            sizes.append(np.min(array_stats.ess(columns, chain_axis=0, draw_axis=1)))
+            rhats.append(np.max(mixing.rhat(columns)))
+            sizes.append(np.min(mixing.ess(columns)))
     if not names:  # no chain ever moved
         return Diagnostics(np.inf, 0.0, int(diverging.sum()), worst="every variable")
     with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        by_chunk = [rhat.max() for rhat in pool.map(rank_rhat, _chunks(subjects))]
+        by_chunk = [rhat.max() for rhat in pool.map(mixing.rhat, _chunks(subjects))]
     shortfall = np.maximum((np.array(rhats) - 1) / (MAX_RHAT - 1), MIN_ESS / np.array(sizes))
     return Diagnostics(
         max_rhat=float(np.max(rhats)),

@@ -1,17 +1,18 @@
 """Run nutpie's NUTS on a compiled log density, one chain to a core."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-import nutpie
 from numba import types
-from nutpie import _lib
-from nutpie.sample import CompiledModel
 
 from pmprog.native.arrays import floats, integers
 from pmprog.native.bundle import INTEGER, Bundle, BundleType
@@ -74,55 +75,58 @@ def _record(n: int, n_out: int, x: Any, out: Any, recorder: Any) -> int:
     return 0
 
 
-@dataclass(frozen=True)
-class _Chain(CompiledModel):
-    density: Density
-    recorder: Bundle
-    start: np.ndarray
+@cache
+def _nutpie() -> Any:
+    """nutpie's compiled core. Its Python package would import plotting, for over a second."""
+    name = "nutpie._lib"
+    if name not in sys.modules:
+        package: Any = find_spec("nutpie")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
 
-    @property
-    def n_dim(self) -> int:
-        return len(self.start)
 
-    def _initial_point(self, seed: int) -> np.ndarray:
+def _run_chain(
+    density: Density,
+    recorder: Bundle,
+    start: np.ndarray,
+    effort: Effort,
+    seed: int,
+    stop: threading.Event,
+) -> Any:
+    """The chain's statistics, or None if it is stopped."""
+
+    def initial_point(seed: int) -> np.ndarray:
         # nutpie refuses a start at which any component of the gradient is exactly zero.
-        return self.start + 1e-6 * np.random.default_rng(seed).standard_normal(self.n_dim)
+        return start + 1e-6 * np.random.default_rng(seed).standard_normal(len(start))
 
-    def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *rest: Any) -> Any:
-        model = _lib.PyMcModel(
-            _lib.LogpFunc(self.density.routine.address, self.density.data.address, self),
-            _lib.ExpandFunc(self.n_dim, 1, _record.address, self.recorder.address, self),
-            _lib.PyVariable.new_variables(["unused"], ["float64"], [()], {}, {}),
-            self.n_dim,
-            {},
-            {},
-            self._initial_point,
-            None,
-        )
-        return _lib.PySampler.from_pymc(settings, cores, model, *rest)
-
-
-def _run_chain(chain: _Chain, effort: Effort, seed: int, stop: threading.Event) -> Any:
-    sampler = nutpie.sample(
-        chain,
-        chains=1,
-        cores=1,
-        seed=seed,
-        tune=effort.tune,
-        draws=effort.draws * effort.thin,
-        target_accept=effort.target_accept,
-        maxdepth=effort.max_depth,
-        progress_bar=False,
-        return_raw_trace=True,
-        blocking=False,
+    lib = _nutpie()
+    model = lib.PyMcModel(
+        lib.LogpFunc(density.routine.address, density.data.address, density),
+        lib.ExpandFunc(len(start), 1, _record.address, recorder.address, recorder),
+        lib.PyVariable.new_variables(["unused"], ["float64"], [()], {}, {}),
+        len(start),
+        {},
+        {},
+        initial_point,
+        None,
     )
+    settings = lib.PyNutsSettings.Diag(seed)
+    settings.update(
+        {"num_chains": 1, "num_tune": effort.tune, "num_draws": effort.draws * effort.thin}
+    )
+    settings.update({"target_accept": effort.target_accept, "maxdepth": effort.max_depth})
+    quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
+    sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
     while not stop.is_set():
         try:
-            table = sampler.wait(timeout=0.1).get_arrow_trace()[1][0]
+            sampler.wait(0.1)
         except TimeoutError:
             continue
+        table = sampler.take_results().get_arrow_trace()[1][0]
         return {ours: table.column(name).to_numpy()[effort.tune :] for ours, name in _STATS.items()}
-    sampler.cancel()
+    sampler.abort()
 
 
 def run_chains(
@@ -141,15 +145,15 @@ def run_chains(
         Bundle(_RECORDER, kept=kept, seen=count, tune=effort.tune, thin=effort.thin)
         for kept, count in zip(positions, seen, strict=True)
     ]
-    chains = [_Chain(None, *parts) for parts in zip(densities, recorders, starts, strict=True)]
+    _nutpie()  # before any thread needs it
     iterations = effort.tune + effort.draws * effort.thin
     stop = threading.Event()
     with ThreadPoolExecutor(cores or joblib.cpu_count()) as pool:
         try:
-            seeds = rng.integers(2**62, size=len(chains)).tolist()
+            seeds = rng.integers(2**62, size=len(starts)).tolist()
             jobs = [
-                pool.submit(_run_chain, chain, effort, seed, stop)
-                for chain, seed in zip(chains, seeds, strict=True)
+                pool.submit(_run_chain, *chain, effort, seed, stop)
+                for *chain, seed in zip(densities, recorders, starts, seeds, strict=True)
             ]
             while wait(jobs, 0.1, FIRST_EXCEPTION).not_done:
                 progress(seen.mean() / iterations)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pmprog.errors import InputError
-from pmprog.inference.diagnostics import rank_rhat
+from pmprog.inference.mixing import rhat
 from pmprog.report import axes
 from pmprog.report.axes import GREY, Names, Panels
 from pmprog.results.fit import Fit
@@ -27,7 +27,7 @@ def _entry(fit: Fit, name: str) -> tuple[str, np.ndarray]:
     variable = fit.idata["posterior"].dataset[name]
     columns = variable.values.reshape(*variable.shape[:2], -1)
     moving = np.ptp(columns, axis=(0, 1)) > 0
-    worst = int(np.argmax(np.where(moving, np.nan_to_num(rank_rhat(columns)), 0)))
+    worst = int(np.argmax(np.where(moving, np.nan_to_num(rhat(columns)), 0)))
     place = zip(variable.dims[2:], np.unravel_index(worst, variable.shape[2:]), strict=True)
     labels = ", ".join(str(variable[dim].values[i]) for dim, i in place)
     return f"{name}[{labels}]" if labels else name, columns[..., worst]

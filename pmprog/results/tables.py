@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog.arguments import fraction
+from pmprog.inference import mixing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -23,8 +24,6 @@ def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
 
 def summarize(posterior: "xr.Dataset", prob: float) -> pd.DataFrame:
     """One row for each entry of each variable, less those that do not apply (NaN)."""
-    from arviz_stats.base import array_stats
-
     rows = {}
     for name, variable in posterior.data_vars.items():
         labels = itertools.product(*(variable[dim].values for dim in variable.dims[2:]))
@@ -37,8 +36,8 @@ def summarize(posterior: "xr.Dataset", prob: float) -> pd.DataFrame:
                 "mean": draws.mean(),
                 "sd": draws.std(ddof=1) if moves else 0.0,
                 **{key: float(x) for key, x in interval(draws.ravel(), prob).items()},
-                "r_hat": float(array_stats.rhat(draws)) if moves else np.nan,
-                "ess_bulk": float(array_stats.ess(draws)) if moves else np.nan,
+                "r_hat": mixing.rhat(draws[..., None])[0] if moves else np.nan,
+                "ess_bulk": mixing.ess(draws[..., None])[0] if moves else np.nan,
             }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
 

@@ -3,8 +3,8 @@ import pytest
 from arviz_stats.base import array_stats
 
 from pmprog import ConvergenceWarning, LogisticModel
-from pmprog.inference import symmetry
-from pmprog.inference.diagnostics import Diagnostics, diagnose, rank_rhat
+from pmprog.inference import mixing, symmetry
+from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.nuts import Effort
 from pmprog.inference.persistence import Draws, sample_until_converged
 from pmprog.inference.slots import Slots
@@ -13,13 +13,17 @@ from tests.simulator import Truth
 CALM = np.zeros((4, 500), bool)
 
 
-@pytest.mark.parametrize("length", [100, 101])
-def test_rhat_is_arviz_s(length):
-    draws = np.random.default_rng(0).standard_t(3, (4, length, 3))
+@pytest.mark.parametrize("length", [4, 9, 100, 101, 500])
+def test_rhat_and_ess_are_those_of_arviz(length):
+    draws = np.random.default_rng(0).standard_t(3, (4, length, 7))
     draws[0, :, 1] += 1
     draws[0, :, 2] *= 4
-    expected = array_stats.rhat(draws, chain_axis=0, draw_axis=1)
-    np.testing.assert_allclose(rank_rhat(draws), expected, rtol=1e-4)
+    draws[..., 3] = draws[..., 3].cumsum(1)
+    draws[:, 1:, 4] -= 0.8 * draws[:, :-1, 4]
+    draws[..., 5] = draws[..., 5].round()
+    draws[0, :, 6] = 9.0
+    for ours, theirs in ((mixing.rhat, array_stats.rhat), (mixing.ess, array_stats.ess)):
+        np.testing.assert_allclose(ours(draws), theirs(draws, chain_axis=0, draw_axis=1), rtol=1e-9)
 
 
 def test_each_criterion_counts():

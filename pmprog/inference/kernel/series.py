@@ -20,7 +20,7 @@ _ETA, _ODDS = range(2)  # columns of `work`
 # Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
 # density. The default priors put it ten standard deviations out, and the density is cut off there.
 _LARGEST = 1e8
-_FAR = 700.0  # a cut point that no logit reaches
+_FAR = 1e300  # a cut point that no logit reaches
 
 
 @inline
