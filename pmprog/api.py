@@ -79,7 +79,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         draws: int = 500,
         tune: int = 100,
         chains: int = 4,
-        target_accept: float = 0.8,
+        target_accept: float | None = None,
         thin: int = 1,
         max_rounds: int = 8,
         cores: int | None = None,
@@ -93,24 +93,23 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             draws: Draws a chain in the first round. Later rounds add more.
             tune: Adaptation steps a chain before each round.
             chains: The number of chains.
-            target_accept: NUTS's target acceptance. It is raised after a divergence.
+            target_accept: NUTS's target acceptance: by default 0.8, or 0.7 from 1,500 subjects,
+                where steps are short anyway. It is raised after a divergence.
             thin: NUTS iterations for each draw kept.
             max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
             cores: How many chains run at once; by default, one on each core.
             progress: Whether to show progress on standard error.
         """
-        fraction("target_accept", target_accept)
-        sizes = (
-            whole("tune", tune, 1),
-            whole("draws", draws, 4),
-            target_accept,
-            whole("thin", thin, 1),
-        )
+        lengths = whole("tune", tune), whole("draws", draws, 4)
+        thin = whole("thin", thin)
         chains, rounds = whole("chains", chains, 1), whole("max_rounds", max_rounds, 1)
         cores = None if cores is None else whole("cores", cores, 1)
         rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
         prepared = visits if isinstance(visits, Prepared) else self.prepare(visits)
         spec, cohort = prepared.spec, prepared.cohort
+        if target_accept is None:
+            target_accept = 0.8 if len(cohort) < 1500 else 0.7
+        fraction("target_accept", target_accept)
         with progress_bar(progress) as step:
             step("Loading the sampler (it compiles on first use)")
             from pmprog.inference import engine
@@ -118,7 +117,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             from pmprog.results.fit import assemble
 
             point = starting_point(spec, self._initial(prepared, rng))
-            budget = engine.Budget(chains, Effort(*sizes), rounds, cores)
+            budget = engine.Budget(chains, Effort(*lengths, target_accept, thin), rounds, cores)
             return assemble(prepared, engine.sample(spec, cohort, point, budget, rng, step))
 
 

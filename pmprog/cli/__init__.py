@@ -1,8 +1,10 @@
 """The `pmprog` command: it runs a subcommand and turns the outcome into an exit status."""
 
 import os
+import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +16,14 @@ BAD_INPUT, NOT_CONVERGED, INTERRUPTED, CLOSED_PIPE = 2, 3, 130, 141
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"pmprog: warning: {message}", file=sys.stderr)
+
+
+def _with_flags(error: Exception, args: Namespace) -> str:
+    """The message, and the flags for the Python options that it names."""
+    names = dict.fromkeys(re.findall(r"\b([a-z_]+)=", str(error)))
+    flags = [f"--{name.replace('_', '-')}" for name in names if name in vars(args)]
+    new = [flag for flag in flags if flag not in str(error)]
+    return f"{error} (Here: {', '.join(new)}.)" if new else str(error)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     except (InputError, OSError) as error:
-        print(f"pmprog: error: {error}", file=sys.stderr)
+        print(f"pmprog: error: {_with_flags(error, args)}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("pmprog: interrupted", file=sys.stderr)

@@ -120,13 +120,9 @@ def forecast(args: Namespace) -> None:
     with progress() as step:
         step("Personalizing (it compiles on first use)")
         people = model.personalize(visits, seed=args.seed)
-    last = people.cohort.last_time[:, None]
-    times = pd.DataFrame(
-        {"ID": people.ids.repeat(len(horizons)), "TIME": (last + horizons).ravel()}
-    )
-    times["TIME"] = times["TIME"].round(10)
+    times = people.ahead(args.horizon)
     each = partial(np.repeat, repeats=len(model.spec.outcomes))
-    table = people.forecast(times, **prob).assign(horizon=each(np.tile(horizons, len(people))))
+    table = people.forecast(times, **prob).assign(horizon=each(times["horizon"].to_numpy()))
     if model.spec.causes:
         table["event_free"] = each(people.survival(times)["probability"].to_numpy())
     if len(odd := people.ids[people.summary()["unlikely"]]):

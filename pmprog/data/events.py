@@ -67,6 +67,13 @@ class Exposure(NamedTuple):
     def take(self, subjects: np.ndarray) -> "Exposure":
         return Exposure(*(field[subjects] for field in self))
 
+    def until(self, last_visit: np.ndarray, causes: Causes) -> "Exposure":
+        """With later visits taken as proof of survival, where every cause is terminal."""
+        stale = (self.cause < 0) & (self.end < last_visit) & all(causes.terminal)
+        return self._replace(
+            left=np.where(stale, last_visit, self.left), end=np.where(stale, last_visit, self.end)
+        )
+
     def at_risk(self, causes: Causes) -> np.ndarray:
         """(subject, cause): whether the subject is known to have avoided it up to `left`."""
         return self.recorded[:, None] | np.array(causes.terminal)

@@ -188,6 +188,8 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
                 f"{{{outcome.name!r}: Feature(best=..., worst=...)}}, or --feature "
                 f"'{outcome.name}=BEST:WORST'."
             )
+            if len(np.unique(values[wrong])) > 5:  # too many to be codes
+                raise InputError(f"{found(wrong)}, {cause}")
         raise InputError(
             f"{found(wrong)}, {cause} If it is a code for a missing value, read the table with "
             f"missing=[{values[wrong][0]:g}]; if it is real, give Feature(valid=(lower, upper))."

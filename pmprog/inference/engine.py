@@ -18,7 +18,7 @@ from pmprog.model.spec import Spec
 from pmprog.progress import Step
 from pmprog.resources import require_memory, single_blas_thread
 
-_STAGE = Effort(tune=40, draws=30, max_depth=6)
+_STAGE = Effort(tune=40, draws=30, max_depth=5)
 _MOST_STAGES = 4
 _REFRESH_BYTES = 1e8
 _GROWTH_BYTES = 1.5e9
@@ -53,12 +53,15 @@ class _Chains:
         self.recent: tuple[np.ndarray, np.ndarray] | None = None
 
     def warm_up(self, flat: np.ndarray) -> None:
-        """Short runs, until the whitened population is near standard normal."""
+        """Short runs, until every coordinate is near standard normal."""
         self.step("Fitting the starting point")
         self.positions = warmup.approach(self.c, flat, self.budget.chains, self.rng)
         for stage in range(_MOST_STAGES):
-            self.run(_STAGE, f"Warming up, stage {stage + 1}")
-            if self.mismatch < 3:
+            self.run(
+                replace(_STAGE, target_accept=min(self.budget.effort.target_accept, 0.8)),
+                f"Warming up, stage {stage + 1}",
+            )
+            if self.settled:
                 break
 
     def run(self, effort: Effort, name: str = "Sampling") -> Draws:
@@ -73,7 +76,10 @@ class _Chains:
             cores=self.budget.cores,
             progress=advance,
         )
-        self.mismatch = np.sqrt(np.square(run.positions[..., : self.c.size]).mean((0, 1)).max())
+        late = run.positions[:, -_STAGE.draws :]
+        distance = np.sqrt(np.einsum("cdi,cdi->i", late, late) / late[..., 0].size)
+        # Among many subjects some always have long tails, so they are allowed more.
+        self.settled = distance[: self.c.size].max() < 3 and distance.max() < 6
         flats, traits = self.c.decode(run.positions)
         count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
         kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]

@@ -152,8 +152,8 @@ def run_chains(
         try:
             seeds = rng.integers(2**62, size=len(starts)).tolist()
             jobs = [
-                pool.submit(_run_chain, *chain, effort, seed, stop)
-                for *chain, seed in zip(densities, recorders, starts, seeds, strict=True)
+                pool.submit(_run_chain, densities[i], recorders[i], starts[i], effort, seed, stop)
+                for i, seed in enumerate(seeds)
             ]
             while wait(jobs, 0.1, FIRST_EXCEPTION).not_done:
                 progress(seen.mean() / iterations)

@@ -97,14 +97,17 @@ def fit_skew(block: SubjectBlock, flat: np.ndarray) -> None:
     )
     quantiles = _FINE_GRID[-1] + (_FINE_GRID[1] - _FINE_GRID[0]) * (0.5 - share.sum(1))
     fits, errors = zip(*(_bend(quantiles, knee) for knee in (-0.5, 0.5, 1.25, 2.0)), strict=True)
-    block.set_skew(np.choose(np.argmin(errors, 0), fits).T)
+    on_grid = weights[[0, -1]].max(0) < 0.05  # otherwise the quantiles mean nothing
+    block.set_skew((np.choose(np.argmin(errors, 0), fits) * on_grid).T)
 
 
 def _speed_moments(block: SubjectBlock, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of each `xi`, on a grid across its current approximation."""
     xi, weights = _scan(block, flat, _GRID)
     mean = np.average(xi, 0, weights)
-    return mean, np.maximum(np.average((xi - mean) ** 2, 0, weights), (0.4 * (xi[1] - xi[0])) ** 2)
+    # Mass at an end of the grid lies beyond it, so the next grid must be wider.
+    least = np.where(weights[[0, -1]].max(0) == 1, 1.5, 0.4) * (xi[1] - xi[0])
+    return mean, np.maximum(np.average((xi - mean) ** 2, 0, weights), least**2)
 
 
 def improve_sites(

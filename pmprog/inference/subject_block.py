@@ -107,6 +107,7 @@ class SubjectBlock:
             "solve": (3, traits),
             "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),
         }
+        by_subject = {name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")}
         return Bundle(
             memory.SUBJECTS,
             mode=memory.GRADIENT,
@@ -116,7 +117,8 @@ class SubjectBlock:
             **dict.fromkeys(("staged", "staged_by_lane"), aligned_zeros(traits, WIDTH)),
             normaliser=np.zeros((k, 2)),
             log_density=np.zeros((n, 1)),
-            **{name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")},
+            **by_subject,
+            **{f"flat_{name}": by_subject[name].ravel() for name in ("z", "z_gradient")},
             **{name: aligned_zeros(*shape, WIDTH) for name, shape in scratch.items()},
             **self._shared,
         )

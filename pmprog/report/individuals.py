@@ -1,17 +1,15 @@
 """Plots of subjects: one subject's forecast, and everyone's speed and timing."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmprog.arguments import finite
 from pmprog.errors import InputError
 from pmprog.report import axes, samples
 from pmprog.report.axes import BLACK, BLUE, GREY, Names, Panels
-from pmprog.results.subjects import Subjects
+from pmprog.results.subjects import Subjects, checked_horizons
 
 _GRID = 25
 
@@ -24,13 +22,6 @@ def only(subjects: Subjects, id: object) -> Subjects:
     if not len(one.cohort.time):
         raise InputError(f"Subject {id!r} has no visit to count from. Use fit.personalize(visits).")
     return one
-
-
-def checked_horizons(horizons: Sequence[float] | float) -> np.ndarray:
-    ahead = np.unique([finite("A horizon", h) for h in np.atleast_1d(horizons).tolist()])
-    if not len(ahead) or ahead[0] < 0:
-        raise InputError(f"Give one or more horizons, none negative; got {horizons!r}.")
-    return ahead
 
 
 def at(one: Subjects, times: np.ndarray) -> pd.DataFrame:

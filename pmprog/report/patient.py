@@ -10,11 +10,11 @@ import numpy as np
 from pmprog.data.outcomes import Outcome
 from pmprog.report.axes import shorten
 from pmprog.report.findings import chance, estimate, moment, number
-from pmprog.report.individuals import at, checked_horizons, only, subject
+from pmprog.report.individuals import at, only, subject
 from pmprog.report.rendering import draw, grid, write_page
 from pmprog.results.files import PathLike
 from pmprog.results.fit import Fit
-from pmprog.results.subjects import Subjects
+from pmprog.results.subjects import Subjects, checked_horizons
 
 MOST_PATIENTS = 20
 MOST_HORIZONS = 4

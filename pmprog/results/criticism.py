@@ -65,6 +65,7 @@ def prior(
     with warnings.catch_warnings():
         # The event's term weighs observed events, and has no part in the prior.
         warnings.filterwarnings("ignore", "The effect of Potentials")
+        warnings.filterwarnings("ignore", "Numba will use object mode")
         tree = pm.sample_prior_predictive(draws, model=build_graph(spec, cohort), random_seed=seed)
     y = groups.merge_cells(spec, cohort, tree["prior_predictive"], counts=True)
     return tree["prior"].to_dataset(), groups.by_cell(y, idata["observed_data"].to_dataset())

@@ -3,7 +3,7 @@
 import html
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -157,6 +157,8 @@ class Fit:
             self.population.resized(whole("draws", draws, 1)),
         )
         self.spec.timing.warn_if_far(cohort.time)
+        if cohort.events and self.spec.causes:
+            cohort = replace(cohort, events=cohort.events.until(cohort.last_time, self.spec.causes))
         size = 8 * draws * len(cohort) * (2 + self.spec.n_sources)
         require_memory(
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."

@@ -1,12 +1,13 @@
 """Answers about individual subjects, in the user's units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from pmprog.arguments import finite
 from pmprog.data.cohort import Cohort
 from pmprog.data.visits import read_times
 from pmprog.errors import InputError
@@ -24,6 +25,13 @@ _FORECAST_DRAWS = 1000
 def _chunks(rows: int, draws: int) -> Iterator[slice]:
     size = max(_CHUNK // draws, 1)
     return (slice(start, start + size) for start in range(0, max(rows, 1), size))
+
+
+def checked_horizons(horizons: Sequence[float] | float) -> np.ndarray:
+    ahead = np.unique([finite("A horizon", h) for h in np.atleast_1d(horizons).tolist()])
+    if not len(ahead) or ahead[0] < 0:
+        raise InputError(f"Give one or more horizons, none negative; got {horizons!r}.")
+    return ahead
 
 
 def _described(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
@@ -159,6 +167,16 @@ class Subjects:
             self.draws["tau"]
             .copy(data=self.population.crossing(k, self.traits, level))
             .rename("crossing")
+        )
+
+    def ahead(self, horizons: Sequence[float] | float) -> pd.DataFrame:
+        """The `times` that lie these distances after each subject's last visit, with `horizon`."""
+        steps = checked_horizons(horizons)
+        if not len(self.cohort.time):
+            raise InputError("These subjects have no visits to count from. Give ID and TIME.")
+        times = (self.cohort.last_time[:, None] + steps).ravel().round(10)
+        return pd.DataFrame(
+            {"ID": self.ids.repeat(len(steps)), "TIME": times, "horizon": np.tile(steps, len(self))}
         )
 
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:

@@ -80,8 +80,14 @@ def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.
         raise InputError(
             "These models can be compared only by forecasts, and nobody has two visits."
         )
-    merit = densities.sum() if comparable else -losses.sum()
-    best, ranked_by = merit.idxmax(), "elpd" if comparable else "crps"
+    converged = pd.Series(
+        {name: all(f.converged for f in folds) for name, folds in results.items()}
+    )
+    merit = pd.DataFrame(
+        {"converged": converged, "score": densities.sum() if comparable else -losses.sum()}
+    )
+    order = merit.sort_values(["converged", "score"], ascending=False, kind="stable").index
+    best, ranked_by = order[0], "elpd" if comparable else "crps"
     table = pd.DataFrame.from_dict(rows, orient="index")
     table["elpd"], (table["elpd_diff"], table["elpd_diff_se"]) = (
         densities.sum(),
@@ -91,12 +97,12 @@ def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.
     if not comparable:
         table[["elpd", "elpd_diff", "elpd_diff_se"]] = np.nan
     table = table.sort_index(axis=1, key=lambda names: ~names.str.startswith("elpd"), kind="stable")
-    table = table.loc[merit.sort_values(ascending=False, kind="stable").index]
-    close = table.index[table[f"{ranked_by}_diff"].abs() <= 2 * table[f"{ranked_by}_diff_se"]]
+    table = table.loc[order]
+    near = table[f"{ranked_by}_diff"].abs() <= 2 * table[f"{ranked_by}_diff_se"]
+    close = order[near & (converged[order] == converged[best])]
     simplest = min(
         close, key=lambda name: sum(p.used.sum() for p in parameters(specs[name]).values())
     )
-    converged = [all(fold.converged for fold in results[name]) for name in table.index]
     table = table.assign(
         ranked_by=ranked_by, preferred=table.index == simplest, converged=converged
     )
@@ -123,7 +129,8 @@ def compare(
         progress: Whether to show progress on standard error.
 
     Returns:
-        One row a model, best first. `elpd` is the held-out log predictive density. `crps`,
+        One row a model, best first; those that did not converge come last.
+        `elpd` is the held-out log predictive density. `crps`,
         `error` (of the median) and `coverage` are for forecasts of each subject's later visits
         from the earlier ones, on the 0 to 1 scale. Differences are from the best model. Where one
         model has a probability and another a density for the same value, or only some have an

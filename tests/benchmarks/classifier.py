@@ -172,8 +172,8 @@ def large():
     report("50,000 by 20, the same with imports included", pair, True)
 
 
-def main(arguments):
-    if arguments[:1] == ["--job"]:
+def main(arguments=()):
+    if "--job" in arguments:
         file = Path(arguments[1])
         name, values = pickle.loads(file.read_bytes())
         file.write_bytes(pickle.dumps(globals()[name](*values)))

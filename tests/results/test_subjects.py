@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import pmprog
 from pmprog import Event, InputError, LogisticModel
+from pmprog.data.events import Causes, Exposure
 from tests.report.fits import quick
 from tests.results import fits
 from tests.results.fits import NAMES, draws
@@ -307,3 +308,16 @@ def test_a_seed_repeats_everything_and_the_callers_tables_are_unchanged():
     assert personalized(visits, again).forecast(times).equals(personalized(visits).forecast(times))
     assert visits.equals(VISITS[::-1]) and not visits.attrs
     assert times.equals(at(75, subject="s00001"))
+
+
+def test_horizons_count_from_the_last_visit():
+    people = personalized(newcomer(EVENT_TIME=73, EVENT_BOOL=0), fits.full())
+    last = people.cohort.last_time[0]
+    assert people.ahead([1, 2.5])["TIME"].tolist() == pytest.approx([last + 1, last + 2.5])
+
+
+def test_a_visit_after_censoring_shows_survival_where_every_cause_is_terminal():
+    events = Exposure(*np.array([[70.0], [71], [71], [-1], [1]]))
+    for terminal, end in ((True, 74), (False, 71)):
+        causes = Causes(Event(), (1, 2), (True, terminal))
+        assert events.until(np.array([74.0]), causes).end == end

@@ -46,6 +46,8 @@ SUBJECTS = BundleType(
     # In and out, by subject.
     z=floats(2),
     z_gradient=floats(2),
+    flat_z=floats(),  # the same memory as those two
+    flat_z_gradient=floats(),
     traits=floats(2),  # for INVERT, `z` holds the traits and this gets the coordinates
     log_density=floats(2),  # (subject, 1)
     # The model.

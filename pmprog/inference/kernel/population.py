@@ -205,12 +205,11 @@ def _priors(m: Any, p: Any, g: Any) -> float:
 def posterior(n: int, x: Any, gradient: Any, result: Any, m: Any) -> int:
     """`x` is the whitened population coordinates, then each subject's `z`."""
     d, first = m.subjects, len(m.slot)
-    p, g, z = d.value, d.gradient, d.z
+    p, g, z = d.value, d.gradient, d.flat_z
     for i in range(len(g.flat)):
         g.flat[i] = 0.0
     for i in range(len(z)):
-        for j in range(z.shape[1]):
-            z[i, j] = x[first + i * z.shape[1] + j]
+        z[i] = x[first + i]
     value = _constrain(m, x)
     _curves(m, p)
     length = _loadings(m, p)
@@ -228,8 +227,7 @@ def posterior(n: int, x: Any, gradient: Any, result: Any, m: Any) -> int:
     _constrain_back(m, gradient)
     size = 0.0
     for i in range(len(z)):
-        for j in range(z.shape[1]):
-            gradient[first + i * z.shape[1] + j] = d.z_gradient[i, j]
-    for i in range(first + z.size):
+        gradient[first + i] = d.flat_z_gradient[i]
+    for i in range(first + len(z)):
         size += gradient[i] * gradient[i]
     return 0 if abs(result[0]) + size < math.inf else 1

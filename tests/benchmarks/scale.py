@@ -1,0 +1,72 @@
+"""The cost of a gradient, and fits of large simulated cohorts."""
+
+import resource
+import subprocess
+import sys
+import timeit
+
+import numpy as np
+
+from pmprog import LogisticModel
+from pmprog.inference import warmup
+from pmprog.inference.coordinates import Coordinates
+from tests.benchmarks.timing import fit_seconds, seconds, show
+from tests.simulator import Truth
+
+TRUTH = Truth(("gaussian",) * 7, 2, seed=79)
+MODEL = LogisticModel(TRUTH.names, 2)
+
+
+def cohort(n):
+    return TRUTH.cohort(n, 1 + np.random.default_rng(n).poisson(9, n))[0]
+
+
+def peak():
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+
+
+def gradients():
+    for n in (200, 2000, 20_000):
+        table = cohort(n)
+        c = Coordinates(*MODEL.prepare(table)[:2])
+        flat = warmup.first_parameters(c, MODEL.initial_values(table))
+        x = warmup.approach(c, flat, 1, np.random.default_rng(0))[0]
+        times = timeit.repeat(lambda c=c, x=x: c.log_density(x), number=20_000 // n, repeat=30)
+        cell = np.median(times) * n / 20_000 / c.cohort.y.size
+        print(f"gradient, {n} subjects: {cell * 1e9:.2f} ns a cell", flush=True)
+
+
+def shapes():
+    plain, fit = fit_seconds(MODEL, TRUTH.cohort(200, 10)[0])
+    show("200 subjects", plain, f"{fit.idata['sample_stats']['n_steps'].mean():.0f} steps a draw")
+    table = TRUTH.cohort(201, np.r_[500, np.full(200, 10)], gap=np.r_[0.02, np.ones(200)])[0]
+    long = fit_seconds(MODEL, table)[0]
+    show("and one more with 500 visits", long, f"{long / plain:.2f} times")
+    wide = Truth(("gaussian",) * 30, 6, seed=80)
+    show(
+        "30 features, 6 sources",
+        fit_seconds(LogisticModel(wide.names, 6), wide.cohort(200, 10)[0], [0])[0],
+    )
+
+
+def registry():
+    fit = MODEL.fit(cohort(200), seed=0, progress=False)
+    show(
+        "personalize, 10,000 subjects", seconds(fit.personalize, cohort(10_000), seed=0)[0], peak()
+    )
+
+
+def large(n):
+    elapsed, fit = fit_seconds(MODEL, cohort(n), [0])
+    steps = fit.idata["sample_stats"]["n_steps"]
+    show(
+        f"{n} subjects",
+        elapsed,
+        f"{steps.mean():.0f} steps a draw; {steps.shape[1]} draws; {peak()}",
+    )
+
+
+def main():
+    """Each in its own process, so that peak memory is its own."""
+    for job in ("gradients()", "shapes()", "registry()", "large(2000)", "large(20_000)"):
+        subprocess.run([sys.executable, "-c", f"from {__name__} import *; {job}"], check=True)
