@@ -57,7 +57,7 @@ def registry():
 
 
 def large(n):
-    elapsed, fit = fit_seconds(MODEL, cohort(n), [0])
+    elapsed, fit = fit_seconds(MODEL, Truth(("gaussian",) * 7, 2).cohort(n, 10)[0], [0])
     steps = fit.idata["sample_stats"]["n_steps"]
     show(
         f"{n} subjects",

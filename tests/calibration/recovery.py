@@ -61,7 +61,7 @@ def ranks(kind, options, covariates, seed):
     )
 
 
-def main(n=60):
+def main(n=40):
     for name, design in DESIGNS.items():
         table = pd.concat(
             joblib.Parallel(n_jobs=-1)(task(ranks, *design, seed) for seed in range(n))
