@@ -109,9 +109,9 @@ def personalize(
     same on any backend.
     """
     flats = to_flats(spec, Slots(spec), variables)
-    if len(cohort) <= _GROUP:
+    if len(cohort) <= _GROUP // 8:
         return _group(spec, flats, cohort, rng)
-    groups = np.array_split(np.arange(len(cohort)), math.ceil(len(cohort) / _GROUP))
+    groups = np.array_split(np.arange(len(cohort)), 2 * math.ceil(len(cohort) / (2 * _GROUP)))
     tasks = (
         task(_group, spec, flats, cohort.take(group), child)
         for group, child in zip(groups, rng.spawn(len(groups)), strict=True)
