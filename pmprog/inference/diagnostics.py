@@ -12,6 +12,7 @@ from pmprog.inference import mixing
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
+FEW_SUBJECTS = 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +25,7 @@ class Diagnostics:
         divergences: Divergent transitions after warm-up.
         max_subject_rhat: The highest R-hat of any subject's variable; None without subjects.
         worst: The population variable that is furthest from its criterion.
+        n_subjects: The size of the cohort; None without subjects.
     """
 
     max_rhat: float
@@ -31,10 +33,11 @@ class Diagnostics:
     divergences: int
     max_subject_rhat: float | None = None
     worst: str = ""
+    n_subjects: int | None = None
 
     @property
     def problems(self) -> list[str]:
-        """One sentence for each criterion that is not met."""
+        """What to know about each criterion that is not met."""
         found = []
         if self.divergences:
             found.append(
@@ -56,6 +59,11 @@ class Diagnostics:
             found.append(
                 f"A subject's R-hat reaches {self.max_subject_rhat:.3f} (limit "
                 f"{MAX_SUBJECT_RHAT}). Try more draws, and look for errors in the data."
+            )
+        if found and self.n_subjects is not None and self.n_subjects < FEW_SUBJECTS:
+            found.append(
+                f"The likely cause: {self.n_subjects} subjects say little about how subjects "
+                "differ. Add subjects, or give firmer priors on xi_std and tau_std."
             )
         return found
 
@@ -108,5 +116,6 @@ def diagnose(
         min_ess_bulk=float(np.min(sizes)),
         divergences=int(diverging.sum()),
         max_subject_rhat=float(np.max(by_chunk)) if by_chunk else None,
+        n_subjects=subjects[0].shape[2] if subjects else None,
         worst=names[int(np.argmax(shortfall))],
     )

@@ -34,6 +34,8 @@ def test_each_criterion_counts():
     assert "worst for b" in repr(diagnose({"a": good, "b": apart}, CALM))
     assert "Bulk ESS" in repr(diagnose({"a": good[:, :50]}, CALM))
     assert "A subject's R-hat" in repr(diagnose({"a": good}, CALM, [apart]))
+    assert "5 subjects" in repr(diagnose({"a": good}, ~CALM, [subjects[..., :5]]))
+    assert diagnose({"a": good}, CALM, [subjects[..., :5]]).converged
     assert not diagnose({"a": good * 0}, CALM).converged
 
 
