@@ -51,6 +51,11 @@ class Outcome:
         return self.origin + self.span * y
 
     @property
+    def n_cuts(self) -> int:
+        """The cut points that are estimated. Only an ordinal feature has any."""
+        return self.steps if self.family == "ordinal" else 0
+
+    @property
     def model_limits(self) -> Range:
         low, high = sorted(self.to_model(limit) for limit in self.limits)
         return low, high

@@ -77,7 +77,7 @@ class Coordinates:
             },
             **self._priors.fields(workspace),
             log_g_std=[self.spec.log_g_std],
-            cuts=[outcome.steps * (outcome.family == "ordinal") for outcome in outcomes],
+            cuts=[outcome.n_cuts for outcome in outcomes],
             jacobian=np.zeros((2, self.size)),
             mirror=np.zeros((2, len(outcomes))),
         )

@@ -41,7 +41,7 @@ def to_variables(spec: Spec, slots: Slots, flats: np.ndarray) -> State:
     for name, loadings in _LOADINGS.items():
         if loadings in state:
             state[name] = np.swapaxes(state[loadings] / metric[..., None], -1, -2)
-    cuts = [outcome.steps * (outcome.family == "ordinal") for outcome in spec.outcomes]
+    cuts = [outcome.n_cuts for outcome in spec.outcomes]
     used = {
         **dict.fromkeys(("log_g", "log_g_mean"), ~spec.linear),
         "noise_std": np.zeros(len(cuts), bool),

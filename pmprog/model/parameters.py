@@ -67,7 +67,7 @@ def _defaults(spec: Spec) -> Iterator[tuple[str, str, Prior, Any]]:
     yield "log_speed", "", normal(centres.get("log_speed", 0), 1.5), shared
     yield "betas", "basis source", normal(0, 1), True
 
-    gaps = [outcome.steps - 1 if outcome.family == "ordinal" else 0 for outcome in spec.outcomes]
+    gaps = [outcome.n_cuts - 1 for outcome in spec.outcomes]
     yield "noise_std", "feature", log_normal(0.1, 1), needed("noise_std")
     yield "dof", "feature", log_normal(6, 0.75), needed("dof")
     yield "precision", "feature", log_normal(30, 1.5), needed("precision")

@@ -92,7 +92,7 @@ class Spec:
     @property
     def n_gaps(self) -> int:
         """The most gaps between cut points that any ordinal feature has."""
-        return max([o.steps - 1 for o in self.outcomes if o.family == "ordinal"], default=0)
+        return max([o.n_cuts - 1 for o in self.outcomes if o.n_cuts], default=0)
 
     @property
     def coords(self) -> dict[str, list[Any]]:

@@ -179,6 +179,10 @@ class Subjects:
             {"ID": self.ids.repeat(len(steps)), "TIME": times, "horizon": np.tile(steps, len(self))}
         )
 
+    @property
+    def _forecast_draws(self) -> slice:
+        return slice(None, None, max(len(self.population) // _FORECAST_DRAWS, 1))
+
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:
         last = self.anchors["ID"].map(pd.Series(self.cohort.last_time, self.ids))
         table = read_times(times, self.anchors.assign(TIME=last), self.population.spec.reading)
@@ -198,7 +202,7 @@ class Subjects:
         repeats: int = 1,
     ) -> Iterator[np.ndarray]:
         """(draw, row, feature) in chunks of rows: measurements given `rng`, else the curves."""
-        some = slice(None, None, max(len(self.population) // _FORECAST_DRAWS, 1))
+        some = self._forecast_draws
         population = self.population.take(some)
         causes = population.spec.causes
         for part in _chunks(len(subject), len(population) * repeats):
@@ -273,7 +277,7 @@ class Subjects:
                 "survival needs a model fitted with event=Event(...), and the subjects' visits."
             )
         (table, subject), parts = self._locate(times), []
-        some = slice(None, None, max(len(self.population) // _FORECAST_DRAWS, 1))
+        some = self._forecast_draws
         population, time = self.population.take(some), table["TIME"].to_numpy()
         for part in _chunks(len(table), len(population)):
             risk = population.hazard(self.traits.take(subject[part], some))
