@@ -11,6 +11,7 @@ from pmprog.data.cells import as_text
 from pmprog.data.delimited import HEADER_SEARCH_ROWS, header_width, read_delimited
 from pmprog.data.names import count_names
 from pmprog.data.places import RECORD, SHEET_ROW, name_rows
+from pmprog.data.sas import read_sas
 from pmprog.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
@@ -19,11 +20,9 @@ OPTIONAL_READERS = {
     ".xlsx": "openpyxl",
     ".xlsm": "openpyxl",
     ".xls": "xlrd",
-    ".sav": "pyreadstat",
-    ".zsav": "pyreadstat",
+    **dict.fromkeys((".sav", ".zsav", ".sas7bdat", ".xpt"), "pyreadstat"),
 }
 SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 
 
 def open_table(
@@ -70,11 +69,8 @@ def read_typed(path: Path, names: Sequence[str], encoding: str | None) -> pd.Dat
                 table = table.iloc[:, 1:]
         case ".sav" | ".zsav":
             table = pd.read_spss(path, convert_categoricals=False)
-        case ".sas7bdat":
-            table = pd.read_sas(path, format="sas7bdat", encoding=encoding or "infer")
-        case ".xpt":
-            table = pd.read_sas(path, format="xport", encoding=encoding or "cp1252")
-            table = table.replace(XPORT_ZERO, 0.0)
+        case ".sas7bdat" | ".xpt":
+            table = read_sas(path, encoding)
         case _:
             table = pd.read_parquet(path)
     if any(table.index.names):

@@ -1,0 +1,82 @@
+"""Files from Excel, SAS, SPSS and Stata give what the same simulated table gives as CSV.
+
+Two files cannot be written by any maintained Python library, and were made from `visits.csv` in
+their folder. R's haven 2.5.1, which writes with ReadStat, made `visits.sas7bdat`:
+
+    kinds <- c(ID = "character", SEEN = "Date", BORN = "Date")
+    haven::write_sas(read.csv("visits.csv", colClasses = kinds), "visits.sas7bdat")
+
+xlwt 1.3.0 made `visits.xls`, with `TABLE` as below:
+
+    book, day = xlwt.Workbook(), xlwt.easyxf(num_format_str="DD/MM/YYYY")
+    sheet = book.add_sheet("Visits")
+    sheet.write(0, 0, "Simulated visits")
+    for i, row in enumerate([list(TABLE), *TABLE.to_numpy().tolist()], 2):
+        for j, cell in enumerate(row):
+            if pd.notna(cell):
+                sheet.write(i, j, cell, *[day] * isinstance(cell, pd.Timestamp))
+    book.save("visits.xls")
+"""
+
+from pathlib import Path
+
+import pandas as pd
+import pyreadstat
+import pytest
+from pandas.testing import assert_frame_equal
+
+from pmprog.data.tables import read_table
+from pmprog.data.visits import read_visits
+from pmprog.errors import InputError
+
+FILES = Path(__file__).parent / "files"
+TABLE = pd.read_csv(FILES / "visits.csv", dtype={"ID": str}, parse_dates=["SEEN", "BORN"])
+
+
+def assert_as_csv(path, **options):
+    found, expected = (
+        read_visits(source, "id", "seen", birth_date="born", **more).drop(columns="BORN")
+        for source, more in [(path, options), (FILES / "visits.csv", {})]
+    )
+    assert_frame_equal(found, expected, check_exact=True)
+    assert found.ID.tolist() == ["007", "007", "7", "Zoé"]
+    assert found.TIME.tolist()[:3] == [72, 76, 60]
+
+
+@pytest.mark.parametrize("name", ["visits.sas7bdat", "visits.xls"])
+def test_kept_files(name):
+    assert_as_csv(FILES / name)
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_transport_files(tmp_path, version):
+    pyreadstat.write_xport(TABLE, tmp_path / "v.xpt", file_format_version=version)
+    assert_as_csv(tmp_path / "v.xpt", encoding="utf8")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        *((name, 21929, "2020-01-15") for name in ("DATE9.", "DDMMYYP10.", "IS8601DA.", "YEAR4.")),
+        *((name, 21929 * 86400, "2020-01-15") for name in ("DATETIME20.", "E8601DT19.")),
+        *((name, 21929, "21929.0") for name in ("BEST12.", "YEARGRP.")),
+    ],
+)
+def test_a_sas_format_marks_dates(tmp_path, name, value, expected):
+    path = tmp_path / "v.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"X": [value]}), path, variable_format={"X": name})
+    assert read_table(path).X.astype(str).tolist() == [expected]
+
+
+def test_a_transport_file_that_ends_in_blank_text_keeps_every_row(tmp_path):
+    table = pd.DataFrame({"ID": "a", "TIME": range(5), "NOTE": ["x" * 26, "", "", "", ""]})
+    pyreadstat.write_xport(table, tmp_path / "v.xpt", file_format_version=5)
+    assert read_visits(tmp_path / "v.xpt").TIME.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_transport_file_with_two_tables_is_refused(tmp_path):
+    path = tmp_path / "v.xpt"
+    pyreadstat.write_xport(TABLE, path, file_format_version=5)
+    path.write_bytes(path.read_bytes() + path.read_bytes()[240:])  # after the library's header
+    with pytest.raises(InputError, match="holds 2 data sets"):
+        read_table(path)
