@@ -111,9 +111,10 @@ def check(args: Namespace) -> None:
 
 
 def forecast(args: Namespace) -> None:
-    horizons, prob = np.array(args.horizon), given(vars(args), "prob")
-    if not (np.isfinite(horizons) & (horizons >= 0)).all():
-        raise InputError(f"--horizon takes finite times of 0 or more; got {args.horizon}.")
+    from pmprog.results.subjects import checked_horizons
+
+    checked_horizons(args.horizon)
+    prob = given(vars(args), "prob")
     model = _open(args)
     visits = read_like(args.visits, model.spec.reading | arguments(read_visits, vars(args)))
     _reserve_files(args)
