@@ -20,7 +20,7 @@ from pmprog.cli import options
 from pmprog.cli.options import Options, arguments, given
 from pmprog.cli.output import Folder, reserve, writing
 from pmprog.data.tables import find_column, read_table
-from pmprog.data.visits import read_like, read_visits
+from pmprog.data.visits import read_adjusted, read_visits
 from pmprog.errors import InputError
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.progress import progress
@@ -116,7 +116,7 @@ def forecast(args: Namespace) -> None:
     checked_horizons(args.horizon)
     prob = given(vars(args), "prob")
     model = _open(args)
-    visits = read_like(args.visits, model.spec.reading | arguments(read_visits, vars(args)))
+    visits = read_adjusted(args.visits, model.spec.reading, arguments(read_visits, vars(args)))
     _reserve_files(args)
     with progress() as step:
         step("Personalizing (it compiles on first use)")

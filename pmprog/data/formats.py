@@ -83,7 +83,9 @@ def read_workbook(path: Path, names: Sequence[str], sheet: str | int | None) -> 
     """The cells from the header down, on the chosen sheet or the only one that has `names`."""
     with pd.ExcelFile(path) as book:
         if isinstance(sheet, str) and sheet not in book.sheet_names:
-            raise InputError(f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}.")
+            raise InputError(
+                f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}. Pass sheet=."
+            )
         sheets = pd.read_excel(
             book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
         )

@@ -1,5 +1,6 @@
 """What a read takes over from an earlier one, so that nothing is renamed or anchored twice."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from pmprog.errors import InputError
 
 type Options = Mapping[str, Any]
 
+FILE_OPTIONS = ("date_format", "decimal", "encoding", "sheet")
 ROLES = {"id": "names the subject", "time": "holds the time of the visit"}
 
 
@@ -43,6 +45,20 @@ def start_of(options: Options) -> str | None:
     if options.get("origin"):
         return "the first visit"
     return "the file's time 0" if asks_for_anchor(options) else None
+
+
+def adjusted(options: Options, changes: Options) -> dict[str, Any]:
+    """`options` with `changes`. A birth date and an age at entry stand in for one another."""
+    replaced = ("baseline_age", "birth_date") if start_of(changes) == "birth" else ()
+    return {key: value for key, value in options.items() if key not in replaced} | dict(changes)
+
+
+def how_to_pass(message: str, options: Options) -> str:
+    """The call that takes the option which `message` asks for, since a fit's methods take none."""
+    if not (asked := re.search(f"[Pp]ass ({'|'.join(FILE_OPTIONS)})=", message)):
+        return ""
+    kept = "".join(f"{key}={value!r}, " for key, value in options.items() if key != asked[1])
+    return f" To do so, read the table first: pmprog.read_visits(table, {kept}{asked[1]}=...)."
 
 
 def on_axis(table: pd.DataFrame, name: str, options: Options, before: Options, saved: bool) -> bool:

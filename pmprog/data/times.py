@@ -20,6 +20,8 @@ from pmprog.data.places import name_rows, row_labels
 from pmprog.data.tables import Source, filled_rows, load, type_columns
 from pmprog.errors import InputError
 
+WRITE_ISO = "Write dates as 2024-01-31, or convert the column with pandas.to_datetime."
+
 
 def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
     """`ID` and `TIME` of the times to forecast at, in the order given and with repeats kept.
@@ -36,7 +38,7 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
     columns, _ = type_columns(raw, sep, [id_name], (), options.get("decimal"))
     kept = filled_rows(columns) if len(raw) else np.zeros(0, bool)
     ids, labels = columns[id_name][kept], row_labels(raw)[kept]
-    times = parse_times(columns[name][kept], name, labels, options.get("date_format"))
+    times = parse_times(columns[name][kept], name, labels, options.get("date_format"), WRITE_ISO)
     for column, empty in ((id_name, ids.isna()), (name, pd.isna(times))):
         if empty.any():
             raise InputError(

@@ -13,12 +13,27 @@ from pmprog.data.codes import Missing, check_code_columns, codes_for, plain_code
 from pmprog.data.dates import is_dated, parse_times
 from pmprog.data.ids import fill_ids, number_subjects
 from pmprog.data.places import name_rows, remember_labels, row_labels
-from pmprog.data.rereading import Options, has_anchor_column, key_column, on_axis, options_used
+from pmprog.data.rereading import (
+    Options,
+    adjusted,
+    has_anchor_column,
+    how_to_pass,
+    key_column,
+    on_axis,
+    options_used,
+)
 from pmprog.data.tables import Source, filled_rows, load, type_columns
 from pmprog.data.times import read_times, time_column
 from pmprog.errors import InputError
 
-__all__ = ["ANCHOR_COLUMNS", "read_like", "read_times", "read_visits", "time_column"]
+__all__ = [
+    "ANCHOR_COLUMNS",
+    "read_adjusted",
+    "read_like",
+    "read_times",
+    "read_visits",
+    "time_column",
+]
 
 
 def read_visits(
@@ -79,8 +94,18 @@ def read_like(source: Source, options: Options) -> pd.DataFrame:
     """Read new visits with the options that a model's training visits were read with.
 
     The source has either the original columns, or `ID` and a `TIME` that is on the model's axis.
+    An order of day and month that the training dates showed is not among the options, since the
+    new table may come from another system.
     """
-    return read(source, {"id": "ID", "time": "TIME", **options}, saved=True)
+    try:
+        return read_adjusted(source, options, {})
+    except InputError as error:
+        raise InputError(f"{error}{how_to_pass(str(error), options)}") from error
+
+
+def read_adjusted(source: Source, options: Options, changes: Options) -> pd.DataFrame:
+    """`read_like`, with the `changes` to the options that the user asks for."""
+    return read(source, {"id": "ID", "time": "TIME", **adjusted(options, changes)}, saved=True)
 
 
 def read(source: Source, options: Options, *, saved: bool) -> pd.DataFrame:
@@ -88,6 +113,8 @@ def read(source: Source, options: Options, *, saved: bool) -> pd.DataFrame:
     anchors.check_anchor_options(options)
     earlier = source.attrs.get("pmprog", {}) if isinstance(source, pd.DataFrame) else {}
     before = earlier.get("options", {})
+    if saved and "date_format" in before:  # it is this table's own, for its other dates too
+        options = {**options, "date_format": before["date_format"]}
     names = [options["id"], options["time"], *(["ID", "TIME"] if saved else [])]
     raw, sep = load(source, names, options.get("encoding"), options.get("sheet"))
     keys = {key: key_column(raw, key, options[key], before, saved) for key in ("id", "time")}

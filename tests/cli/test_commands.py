@@ -71,6 +71,43 @@ def test_forecast_takes_other_columns_and_keeps_ids_inert(run, model_file):
     assert run(f"{line} --missing -4").table[["ID", "TIME"]].values.tolist() == [["'=1+1", 73]] * 2
 
 
+@pytest.fixture
+def dated_model(model_file, visits):
+    """A model with the reading options of a cohort whose dates show that the day comes first."""
+    seen = pd.Timestamp("1950-01-20") + pd.to_timedelta(visits["TIME"] * 365.25, "D")
+    table = visits.drop(columns="TIME").assign(seen=seen.dt.strftime("%d/%m/%Y"), born="20/01/1950")
+    reading = pmprog.read_visits(table, time="seen", birth_date="born").attrs["pmprog"]["options"]
+    model = pmprog.load(model_file)
+    model.spec.reading.clear()
+    model.spec.reading.update(reading)
+    model.publish("dated.nc")
+    Path("one.csv").write_text("ID,seen,born,MMSE,FDG\nP1,02/03/2022 00:00,02/03/1950,28,1.3\n")
+    return pmprog.load("dated.nc")
+
+
+def test_one_patients_ambiguous_dates_need_a_flag(run, dated_model):
+    line = "forecast dated.nc one.csv --horizon 1"
+    assert run(line).refused("two digits. (Here: --date-format.)")
+    assert run(f"{line} --date-format %m/%d/%Y").table["TIME"].tolist() == [73, 73]
+
+
+def test_one_patients_ambiguous_dates_name_the_python_call(dated_model):
+    with pytest.raises(pmprog.InputError, match="ambiguous") as refusal:
+        dated_model.personalize("one.csv")
+    call = str(refusal.value).rpartition(": ")[2].rstrip(".").replace("...", "'%m/%d/%Y'")
+    people = dated_model.personalize(eval(call, {"pmprog": pmprog, "table": "one.csv"}), seed=0)
+    with pytest.raises(pmprog.InputError, match=r"ambiguous\. Write dates as 2024-01-31"):
+        people.forecast(pd.DataFrame({"ID": ["P1"], "seen": "02/03/2026"}))
+    table = people.forecast(pd.DataFrame({"ID": ["P1"], "seen": "2026-02-03"}))
+    assert table["TIME"].tolist() == [76, 76]
+
+
+def test_an_age_at_entry_stands_in_for_the_models_birth_date(run, dated_model):
+    Path("one.csv").write_text("ID,seen,age,MMSE,FDG\nP1,2022-02-03,70,28,1.3\n")
+    table = run("forecast dated.nc one.csv --horizon 1 --baseline-age age").table
+    assert table["TIME"].tolist() == [71, 71]
+
+
 def test_an_event_model_forecasts_the_chance_of_no_event(run, visits, monkeypatch):
     monkeypatch.setattr(pmprog.Fit, "report", lambda fit, path: path.touch())
     own = visits.groupby("ID").transform("max")

@@ -165,3 +165,25 @@ def test_a_lost_anchor_is_reported():
     visits = read_visits(RAW, time="years", baseline_age="entry")
     with pytest.raises(InputError, match="keep the column"):
         time_column(visits[["ID", "TIME", "days"]], "days")
+
+
+@pytest.mark.parametrize("way", ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y %H:%M"])
+@pytest.mark.parametrize("born", ["03/02/1950", "03FEB1950", "1950-02-03"])
+@pytest.mark.parametrize("seen", ["03/02/2022", "3.2.2022", "03/02/2022 00:00"])
+def test_a_date_format_gives_the_order_whatever_the_separator_or_clock(way, born, seen):
+    table = pd.DataFrame({"ID": ["a"], "TIME": seen, "born": born})
+    visits = read_visits(table, birth_date="born", date_format=way)
+    assert (visits.TIME[0], visits.DATE_AT_TIME_0[0]) == (72, pd.Timestamp("1950-02-03"))
+
+
+def test_dates_against_the_given_order_are_refused():
+    table = pd.DataFrame({"ID": "a", "TIME": ["01/02/2024", "01/13/2024"]})
+    with pytest.raises(InputError, match="'01/13/2024' on row 1"):
+        read_visits(table, origin="first_visit", date_format="%d/%m/%Y")
+
+
+def test_a_tables_own_date_format_outranks_the_models():
+    table = pd.DataFrame({"ID": ["a"], "TIME": "01/01/2024", "end": "01/02/2024"})
+    visits = read_visits(table, origin="first_visit", date_format="%m/%d/%Y")
+    again = read_like(visits, {"origin": "first_visit", "date_format": "%d/%m/%Y"})
+    assert time_column(again, "end") == 1 / 365.25
