@@ -41,6 +41,18 @@ def holds_text(column: pd.Series) -> bool:
     return column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def is_fraction(values: np.ndarray) -> np.ndarray:
+    """Which of these objects are numbers with decimals, as against text or whole numbers."""
+    return np.vectorize(
+        lambda x: isinstance(x, float) and abs(x) < 2**53 and x % 1 > 0, otypes=[bool]
+    )(values)
+
+
+def holds_fractions(column: pd.Series) -> bool:
+    """Whether a column of arbitrary objects has a number with decimals among them."""
+    return column.dtype == object and bool(is_fraction(column.to_numpy()).any())
+
+
 def cell_text(value: object) -> str:
     """A cell as a spreadsheet shows it: 7.0 is `7`, and midnight is a plain date."""
     if isinstance(value, float | np.floating) and value.is_integer():

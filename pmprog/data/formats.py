@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pmprog.data.cells import as_text
+from pmprog.data.cells import as_text, is_fraction
 from pmprog.data.delimited import HEADER_SEARCH_ROWS, header_width, read_delimited
 from pmprog.data.names import count_names
 from pmprog.data.places import RECORD, SHEET_ROW, name_rows
@@ -22,7 +22,8 @@ OPTIONAL_READERS = {
     ".xls": "xlrd",
     **dict.fromkeys((".sav", ".zsav", ".sas7bdat", ".xpt"), "pyreadstat"),
 }
-SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|median|average):?", re.IGNORECASE)
+SUMMARY_ROWS = 8
 
 
 def open_table(
@@ -100,12 +101,18 @@ def read_workbook(path: Path, names: Sequence[str], sheet: str | int | None) -> 
 
 
 def from_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """A sheet as text, from the first row with the most of `names`, or else the widest."""
+    """A sheet as text, from the first row with the most of `names`, or else the widest.
+
+    Numbers with decimals stay numbers, since as text `1.234` could be taken for thousands.
+    """
     grid = cells.apply(as_text).fillna("")
     grid.index = pd.RangeIndex(1, len(grid) + 1, name=SHEET_ROW)
     top = grid.head(HEADER_SEARCH_ROWS).to_numpy()
     found = [count_names(row, names) for row in top]
-    grid = grid.iloc[np.argmax(found if any(found) else list(map(header_width, top))) :]
+    start = np.argmax(found if any(found) else list(map(header_width, top)))
+    fractions = is_fraction(cells.to_numpy())
+    fractions[start] = False
+    grid = grid.astype(object).mask(fractions, cells.to_numpy()).iloc[start:]
     return grid[(grid != "").any(axis=1)]
 
 
@@ -122,18 +129,17 @@ def name_columns(grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
                     f"{body.iloc[filled[0], position]!r} on {name_rows(body.index, filled[0])}. "
                     "Name or delete the column, or quote the values that hold the separator."
                 )
-        check_last_row(body)
+        check_last_rows(body)
     return body.loc[:, named].set_axis(header[named], axis=1)
 
 
-def check_last_row(body: pd.DataFrame) -> None:
-    """Refuse a row of totals, which would pass for one more subject."""
-    if len(body) < 2:
-        return
-    position = int(np.argmax(body.iloc[-1] != ""))
-    column = body.iloc[:, position]
-    if SUMMARY_ROW.fullmatch(column.iloc[-1]) and (column == column.iloc[-1]).sum() == 1:
-        raise InputError(
-            f"The table ends with a summary, {column.iloc[-1]!r} on "
-            f"{name_rows(body.index, len(body) - 1)}. Delete that row."
-        )
+def check_last_rows(body: pd.DataFrame) -> None:
+    """Refuse rows of totals or means at the end, which would pass for more subjects."""
+    for row in range(max(1, len(body) - SUMMARY_ROWS), len(body)):
+        column = body.iloc[:, int(np.argmax(body.iloc[row] != ""))]
+        label = str(column.iloc[row])
+        if SUMMARY_ROW.fullmatch(label) and (column == label).sum() == 1:
+            raise InputError(
+                f"The table ends with a summary, {label!r} on {name_rows(body.index, row)}. "
+                "Delete that row and any like it."
+            )

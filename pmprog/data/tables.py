@@ -126,7 +126,8 @@ def type_columns(
         ):
             column = cells.as_text(column)
             untyped[name] = column.mask(column.isin(cells.EMPTY))
-    for name, column in settle_decimals(untyped, sep, decimal, row_labels(table)).items():
+    pointed = [name for name in untyped if cells.holds_fractions(table[name])]
+    for name, column in settle_decimals(untyped, pointed, sep, decimal, row_labels(table)).items():
         column, count = blank_codes(column, codes_for(codes, name))  # such as -9,9
         counts[name] += count
         columns[name] = column if name in known_text and not counts[name] else cells.narrow(column)
@@ -134,12 +135,17 @@ def type_columns(
 
 
 def settle_decimals(
-    columns: dict[str, pd.Series], sep: str | None, decimal: str | None, labels: pd.Index
+    columns: dict[str, pd.Series],
+    pointed: Sequence[str],
+    sep: str | None,
+    decimal: str | None,
+    labels: pd.Index,
 ) -> dict[str, pd.Series]:
     """Rewrite the numbers in text columns with decimal points.
 
     Most columns show their own mark. One with only the likes of `1,234` is read as decimals if
-    the rest of the table uses that mark, and as thousands only on the user's word.
+    the rest of the table uses that mark, and as thousands only on the user's word. The points of
+    the `pointed` columns are decimal, since those cells came as numbers.
     """
     marks = {name: cells.decimal_marks(column) for name, column in columns.items()}
     shown = {mark for mark in marks.values() if len(mark) == 1}
@@ -148,7 +154,9 @@ def settle_decimals(
     settled = {}
     for name, column in columns.items():
         mark = marks[name]
-        if len(mark) == 2:
+        if len(mark) == 2 and name in pointed:
+            mark = "."
+        elif len(mark) == 2:
             used = {
                 m for m in mark if cells.matches(column, f"[^a-zA-Z]*[0-9][{m}][0-9]{{3}}").any()
             }

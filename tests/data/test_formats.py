@@ -80,3 +80,11 @@ def test_a_transport_file_with_two_tables_is_refused(tmp_path):
     path.write_bytes(path.read_bytes() + path.read_bytes()[240:])  # after the library's header
     with pytest.raises(InputError, match="holds 2 data sets"):
         read_table(path)
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_workbooks_numbers_are_never_taken_for_thousands(tmp_path, decimal):
+    table = pd.DataFrame({"ID": [1.5, 2], "TIME": 1, "x": [1.234, 2], 0.5: ["2,5", "<0,5"]})
+    table.to_excel(tmp_path / "v.xlsx")
+    visits = read_visits(tmp_path / "v.xlsx", decimal=decimal).drop(columns="TIME")
+    assert visits.to_dict("list") == {"ID": ["1.5", "2"], "x": [1.234, 2], "0.5": ["2.5", "<0.5"]}

@@ -140,6 +140,7 @@ def test_damaged_files(write, suffix):
         ("ID,TIME,x\n1,2,0,5\n1,3,0,6\n", "Column 4 has no name.*line 2"),
         ('ID,TIME,x\n1,2,"a\n1,3,b\n', "never closed"),
         ("ID,TIME,x\n1,2,3\n1,3,4\nTotal,5,7\n", "'Total' on line 4"),
+        ("ID,TIME,x\n1,2,3\n1,3,4\nMean,2.5,3.5\nSD,0.7,0.7\n", "'Mean' on line 4"),
         ("ID,TIME,x\n,years,mm\n1,2,3\n1,3,4\n", "'years' on line 2"),
         ("ID;TIME;x\n1;2;1.234\n", "'1.234' on line 2.*decimal="),
         ("ID;TIME;x\n1;2,5;1.234\n", "'1.234' on line 2.*decimal="),
