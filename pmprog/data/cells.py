@@ -36,6 +36,14 @@ def matches(cells: pd.Series, pattern: str) -> np.ndarray:
     return cells.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool, na_value=False)
 
 
+def as_typed(column: pd.Series) -> pd.Series:
+    """Single-precision numbers as the decimals that were typed: 0.1, and not 0.10000000149."""
+    if column.dtype != np.float32:
+        return column
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return pd.Series(values.to_numpy().astype(str).astype(float)[codes], column.index)
+
+
 def holds_text(column: pd.Series) -> bool:
     """Whether the column's type is text or arbitrary objects."""
     return column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype)

@@ -118,7 +118,7 @@ def type_columns(
             blank = column.array == ""
             columns[name] = column.mask(blank) if blank.any() else column
             continue
-        column, counts[name] = blank_codes(column, codes_for(codes, name))
+        column, counts[name] = blank_codes(cells.as_typed(column), codes_for(codes, name))
         columns[name] = column
         work = cells.UNTIDY if name in known_text else cells.NOT_WORDS
         if cells.holds_text(column) and (

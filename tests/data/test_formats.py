@@ -88,3 +88,16 @@ def test_a_workbooks_numbers_are_never_taken_for_thousands(tmp_path, decimal):
     table.to_excel(tmp_path / "v.xlsx")
     visits = read_visits(tmp_path / "v.xlsx", decimal=decimal).drop(columns="TIME")
     assert visits.to_dict("list") == {"ID": ["1.5", "2"], "x": [1.234, 2], "0.5": ["2.5", "<0.5"]}
+
+
+def test_statas_single_precision_gives_the_typed_decimals(tmp_path):
+    """Or 0.1 would lie above a detection limit of 0.1, and not be censored."""
+    table = TABLE.astype({"TAU": "float32"})
+    table.to_stata(tmp_path / "v.dta", version=118, convert_dates={"SEEN": "td", "BORN": "tc"})
+    assert_as_csv(tmp_path / "v.dta")
+
+
+def test_spss_codes_that_are_declared_missing(tmp_path):
+    table = TABLE.assign(MMSE=TABLE.MMSE.fillna(99))
+    pyreadstat.write_sav(table, tmp_path / "v.sav", missing_ranges={"MMSE": [99]})
+    assert_as_csv(tmp_path / "v.sav")
