@@ -75,13 +75,35 @@ def measure_rows(text: str, sep: str, first_line: int) -> tuple[np.ndarray, pd.I
     return widths, pd.Index(lines + first_line, name=LINE)
 
 
-def has_row_names(grid: pd.DataFrame, widths: np.ndarray) -> bool:
-    """Whether R's `write.table` put row numbers first, with no field for them in the header."""
+def check_quotes(text: str, sep: str, widths: np.ndarray, lines: pd.Index) -> None:
+    """Refuse a quoted cell that runs on into what is plainly the next row, and so hides it."""
+    if '"' not in text:
+        return
+    starts = lines.to_numpy() - lines[0]
+    written = text.removesuffix("\n").split("\n")
+    for row in np.flatnonzero(np.diff(starts, append=len(written)) > 1):
+        cells = written[starts[row] + 1].split(sep)
+        if sep != " " and len(cells) == widths[0] > 2 and not header_width(cells) and any(cells):
+            raise InputError(
+                f'A quote (") on {name_rows(lines, row)} is not closed there, so the rows after '
+                "it would be read as part of one cell. Delete the quote or close it."
+            )
+
+
+def has_row_names(grid: pd.DataFrame, widths: np.ndarray, quoted: bool) -> bool:
+    """Whether R's `write.table` put row numbers first, with no field for them in the header.
+
+    Those of a sorted table are in no order, and are known by the quotes that R puts around them.
+    """
     if len(grid) < 2 or (widths[1:] != widths[0] + 1).any():
         return False
     numbers = pd.to_numeric(grid.iloc[1:, 0], errors="coerce")
-    counts_up = (numbers % 1 == 0).all() and (numbers.diff().iloc[1:] > 0).all()
-    return bool(counts_up and (grid.iloc[1:, widths[0]] != "").any())
+    numbered = (numbers % 1 == 0).all() and numbers.is_unique
+    return bool(
+        numbered
+        and (quoted or numbers.is_monotonic_increasing)
+        and (grid.iloc[1:, widths[0]] != "").any()
+    )
 
 
 def check_widths(grid: pd.DataFrame, widths: np.ndarray, sep: str) -> None:
@@ -109,6 +131,7 @@ def read_delimited(
     start, sep = find_header(text, names)
     text = text.split("\n", start)[-1]
     widths, lines = measure_rows(text, sep, start + 1)
+    check_quotes(text, sep, widths, lines)
     grid = pd.read_csv(
         io.StringIO(text),
         sep=sep,
@@ -121,7 +144,7 @@ def read_delimited(
     grid = grid.set_axis(lines).apply(lambda column: column.str.strip())
     filled = (grid != "").any(axis=1).to_numpy()
     grid, widths = grid[filled], widths[filled]
-    if has_row_names(grid, widths):
+    if has_row_names(grid, widths, text.startswith('"', text.find("\n") + 1)):
         grid.iloc[0] = ["", *grid.iloc[0, :-1]]
     elif count_names(grid.iloc[0], names) or not names:  # else the missing column is the news
         check_widths(grid, widths, sep)

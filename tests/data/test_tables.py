@@ -44,6 +44,7 @@ SAME = {
     "pandas index": EXPECTED.to_csv(),
     "pandas index twice": EXPECTED.reset_index(names="Unnamed: 0").to_csv(),
     "R row names": "\n".join([LINES[0], *(f'"{i}",{LINES[i]}' for i in (1, 2, 3))]),
+    "R row names, sorted": "\n".join([LINES[0], *(f'"{4 - i}",{LINES[i]}' for i in (1, 2, 3))]),
     **{f"empty as {word}": CLEAN.replace(",,", f",{word},") for word in ("NA", "NaN", ".")},
 }
 
@@ -138,9 +139,11 @@ def test_damaged_files(write, suffix):
         ("ID,TIME,x,y\n1,2,3,4\n1,3,0,5,\n", "4 fields but line 3 has 5"),
         ('ID,TIME,x\n1,2,"a\nb"\n1,3\n', "line 4 has 2"),
         ("ID,TIME,x\n1,2,0,5\n1,3,0,6\n", "Column 4 has no name.*line 2"),
-        ('ID,TIME,x\n1,2,"a\n1,3,b\n', "never closed"),
+        ('ID,TIME,x\n1,2,"a\n1,3,b\n', "on line 2 is not closed"),
+        ('ID,TIME,x\n1,2,3\n1,3,"b\n', "never closed"),
         ("ID,TIME,x\n1,2,3\n1,3,4\nTotal,5,7\n", "'Total' on line 4"),
         ("ID,TIME,x\n1,2,3\n1,3,4\nMean,2.5,3.5\nSD,0.7,0.7\n", "'Mean' on line 4"),
+        ('ID\tTIME\tnote\n1\t2\t"\n1\t3\tok\n2\t1\t"\n', "quote .* on line 2 is not closed"),
         ("ID,TIME,x\n,years,mm\n1,2,3\n1,3,4\n", "'years' on line 2"),
         ("ID;TIME;x\n1;2;1.234\n", "'1.234' on line 2.*decimal="),
         ("ID;TIME;x\n1;2,5;1.234\n", "'1.234' on line 2.*decimal="),
@@ -204,3 +207,8 @@ def test_leaspy_files():
 )
 def test_symbols_in_a_short_file(write, name, encoding):
     assert read_visits(write(f"ID,TIME,{name}\n1,2,3\n1,3,4\n", encoding)).columns[2] == name
+
+
+def test_a_note_may_span_lines(write):
+    visits = read_visits(write('ID,TIME,note\n1,2,"fell\ntired, dizzy, pale"\n1,3,"a\n\n5"\n'))
+    assert visits.note.tolist() == ["fell\ntired, dizzy, pale", "a\n\n5"]
