@@ -3,11 +3,23 @@
 import numpy as np
 import pandas as pd
 
+from pmprog.data.cells import matches
+from pmprog.data.dates import refuse_cells
 from pmprog.data.places import name_rows
 from pmprog.errors import InputError
 
 MAX_SUBJECTS = 1_000_000
 MAX_VISITS = 5_000
+LOST_ID = r"\.|#(?:N/A|REF!|VALUE!|NAME\?|NULL!)|[0-9][.,][0-9]{1,5}E\+[12][0-9]"
+
+
+def check_ids(ids: pd.Series, name: str, labels: pd.Index) -> None:
+    """Refuse what programs write in place of an ID, which would merge several subjects."""
+    advice = (
+        "That is what a spreadsheet or statistics program writes for a missing ID, or for a long "
+        "one whose digits it has cut, and could stand for several subjects. Restore the IDs as text."
+    )
+    refuse_cells(ids, matches(ids, LOST_ID), name, labels, advice)
 
 
 def fill_ids(ids: pd.Series, times: np.ndarray, name: str, labels: pd.Index) -> pd.Series:

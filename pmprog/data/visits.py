@@ -11,7 +11,7 @@ from pmprog.data import anchors
 from pmprog.data.anchors import ANCHOR_COLUMNS, DATE_AT_ZERO
 from pmprog.data.codes import Missing, check_code_columns, codes_for, plain_codes
 from pmprog.data.dates import is_dated, parse_times
-from pmprog.data.ids import fill_ids, number_subjects
+from pmprog.data.ids import check_ids, fill_ids, number_subjects
 from pmprog.data.places import name_rows, remember_labels, row_labels
 from pmprog.data.rereading import (
     Options,
@@ -127,6 +127,7 @@ def read(source: Source, options: Options, *, saved: bool) -> pd.DataFrame:
     reread = time_name == "TIME" and (bool(before) or has_anchor_column(raw))
     table, counts = tidy(raw, sep, id_name, options, reread, earlier.get("text_columns", ()))
     times = visit_times(table, time_name, options, counts)
+    check_ids(table[id_name], id_name, row_labels(table))
     ids = fill_ids(table[id_name], times, id_name, row_labels(table))
     subjects = number_subjects(ids)
 
