@@ -70,6 +70,13 @@ def check_anchor_options(options: Mapping[str, Any]) -> None:
         )
 
 
+def in_unit(times: np.ndarray, column: pd.Series, options: Mapping[str, Any]) -> np.ndarray:
+    """A column's parsed `times` in the `time_unit`. Durations were parsed as years."""
+    if column.dtype.kind != "m":
+        return times
+    return times * PER_YEAR[ELAPSED_COLUMNS[options.get("time_unit")]]
+
+
 def stored_anchor(visits: pd.DataFrame) -> Anchor | None:
     """The anchor that `read_visits` left in a table."""
     for name in ANCHOR_COLUMNS:
@@ -94,6 +101,9 @@ def make_anchor(
         advice = "That birth date is after the visit. Check its century and the visit's date."
         column = find_column(table, options["birth_date"])
         refuse_cells(pd.Series(births), births > times, column, row_labels(table), advice)
+        advice = f"The visit on that row is over {OLDEST} years later. Check both dates."
+        too_old = (times - births) / YEAR > OLDEST
+        refuse_cells(pd.Series(births), too_old, column, row_labels(table), advice)
         return Anchor(DATE_AT_ZERO, births)
     if options.get("baseline_age") is not None:
         ages = subject_constant(table, ids, options["baseline_age"], options)

@@ -75,7 +75,7 @@ def code_numbers(codes: Sequence[Code]) -> list[float]:
 
 def blank_codes(column: pd.Series, codes: Sequence[Code]) -> tuple[pd.Series, int]:
     """The column with the codes blanked, and how many cells held one."""
-    if not codes or column.dtype.kind in "bMm":
+    if not codes or column.dtype.kind in "bm":
         return column, 0
     numbers = code_numbers(codes)
     if column.dtype.kind in "iuf":

@@ -12,6 +12,7 @@ from pmprog.data.anchors import (
     PER_YEAR,
     Anchor,
     asks_for_anchor,
+    in_unit,
     stored_anchor,
 )
 from pmprog.data.dates import is_dated, parse_times
@@ -32,7 +33,10 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
     given = options.get("id", "ID"), options.get("time", "TIME")
     raw, sep = load(source, [*given, "ID", "TIME"], options.get("encoding"), None)
     id_name, name = (
-        find_column(raw, original if has_column(raw, original) else standard)
+        find_column(
+            raw,
+            standard if has_column(raw, standard) and not has_column(raw, original) else original,
+        )
         for original, standard in zip(given, ("ID", "TIME"), strict=True)
     )
     columns, _ = type_columns(raw, sep, [id_name], (), options.get("decimal"))
@@ -47,7 +51,7 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
             )
     original = asks_for_anchor(options) and fold(name) == fold(given[1])
     if is_dated(times) or (original and name != "TIME"):
-        times = place(times, subject_anchors(visits, ids), name)
+        times = place(in_unit(times, columns[name], options), subject_anchors(visits, ids), name)
     elif original:
         check_not_elapsed(times, subject_anchors(visits, ids), visits["TIME"].max())
     return pd.DataFrame({"ID": ids.array, "TIME": times})
@@ -74,7 +78,7 @@ def time_column(visits: pd.DataFrame, name: str) -> np.ndarray:
                 "axis of TIME. Give that column as dates too."
             )
         return times.copy()
-    return place(times, anchor, name)
+    return place(in_unit(times, visits[name], options), anchor, name)
 
 
 def subject_anchors(visits: pd.DataFrame, ids: pd.Series) -> Anchor | None:

@@ -188,7 +188,7 @@ def visit_times(
             f"Column {name!r} has no time on {name_rows(labels, np.flatnonzero(empty))}. Every "
             f"visit needs one: fill it in or delete the row.{hint if name in blanked else ''}"
         )
-    return times
+    return anchors.in_unit(times, table[name], options)
 
 
 def other_columns(table: pd.DataFrame, id_name: str, time_name: str) -> dict[str, Any]:

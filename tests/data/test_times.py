@@ -126,6 +126,11 @@ def test_day_and_month_are_never_guessed():
         ({"entry": [72, 76, 60]}, {"baseline_age": "entry"}, "'76' on row 1. Subject 'a'"),
         ({"entry": [72, 72, None]}, {"baseline_age": "entry"}, "'b' has no value"),
         ({"entry": [72, 72, 999]}, {"baseline_age": "entry"}, "999, which is not an age"),
+        (
+            {"date": ["2020-01-15", "9999-12-31", "2016-03-04"]},
+            {"birth_date": "born"},
+            "row 1.*125",
+        ),
         ({"born": "2048-01-15"}, {"birth_date": "born"}, "after the visit"),
         ({"date": ["15/01/20", "15/01/24", "04/03/16"]}, {}, "four digits"),
         ({"date": ["15/01/2020", "01/15/2024", "04/03/2016"]}, {}, "on row 1.*one format"),
@@ -187,3 +192,25 @@ def test_a_tables_own_date_format_outranks_the_models():
     visits = read_visits(table, origin="first_visit", date_format="%m/%d/%Y")
     again = read_like(visits, {"origin": "first_visit", "date_format": "%d/%m/%Y"})
     assert time_column(again, "end") == 1 / 365.25
+
+
+@pytest.mark.parametrize("unit", [None, "days", "months"])
+def test_durations_carry_their_own_unit(unit):
+    since = pd.to_timedelta(RAW.days, "D")
+    raw = RAW.assign(since=since, end=since)
+    visits = read_visits(raw, time="since", baseline_age="entry", time_unit=unit)
+    assert_allclose(visits.TIME, AGES)
+    assert_allclose(time_column(visits, "end"), AGES)
+    assert_allclose(read_times(raw, visits, options_of(visits)).TIME, AGES)
+
+
+def test_a_date_as_a_missing_code():
+    raw = RAW.assign(end=pd.to_datetime(["1900-01-01", "1900-01-01", "2020-03-04"]))
+    visits = read_visits(raw, time="date", birth_date="born", missing=["1900-01-01"])
+    assert_allclose(time_column(visits, "end"), [np.nan, np.nan, 64])
+
+
+def test_forecast_times_are_asked_for_by_the_users_name():
+    visits = read_visits(RAW, time="years")
+    with pytest.raises(InputError, match=r"no column 'years'\. Did you mean 'year'"):
+        read_times(pd.DataFrame({"ID": ["a"], "year": 1}), visits, options_of(visits))
