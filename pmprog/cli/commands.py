@@ -19,6 +19,7 @@ from pmprog.arguments import whole
 from pmprog.cli import options
 from pmprog.cli.options import Options, arguments, given
 from pmprog.cli.output import Folder, reserve, writing
+from pmprog.data.places import row_labels
 from pmprog.data.tables import find_column, read_table
 from pmprog.data.visits import read_adjusted, read_visits
 from pmprog.errors import InputError
@@ -175,6 +176,7 @@ def trial(args: Namespace) -> None:
 def classify(args: Namespace) -> Diagnostics:
     reading = arguments(read_table, vars(args))
     table = read_table(args.table, required=[args.target], text=["ID"], **reading)
+    table = table.set_axis(row_labels(table))  # so that an error names the row as the file does
     column = partial(find_column, table)
     labels = table.pop(column(args.target))
     if args.feature:

@@ -22,6 +22,11 @@ OPTIONAL_READERS = {
     ".xls": "xlrd",
     **dict.fromkeys((".sav", ".zsav", ".sas7bdat", ".xpt"), "pyreadstat"),
 }
+UNREAD = {
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "Save the table from R with write.csv."),
+    **dict.fromkeys((".ods", ".xlsb", ".numbers"), "Save the sheet as .xlsx or CSV."),
+    **dict.fromkeys((".zip", ".gz"), "Unpack the table first."),
+}
 SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|median|average):?", re.IGNORECASE)
 SUMMARY_ROWS = 8
 
@@ -35,6 +40,8 @@ def open_table(
     if not path.stat().st_size:
         raise InputError(f"{path.name} is empty.")
     suffix = path.suffix.lower()
+    if suffix in UNREAD:
+        raise InputError(f"{suffix} files are not read. {UNREAD[suffix]}")
     try:
         if suffix in TYPED:
             return read_typed(path, names, encoding), None
@@ -53,6 +60,10 @@ def open_table(
         hint = " Check encoding=." if isinstance(error, UnicodeError | LookupError) else ""
         if "EOF inside string" in str(error) or "field limit" in str(error):
             hint = ' A quote (") is opened and never closed.'
+        if "format cannot be determined" in str(error):  # as are many systems' "Excel" exports
+            raise InputError(
+                f"{path.name} cannot be read: it is not a workbook. Open it in a spreadsheet and save it as .xlsx or CSV."
+            ) from error
         raise InputError(f"{path.name} cannot be read: {error}.{hint}") from error
 
 

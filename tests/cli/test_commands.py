@@ -173,6 +173,11 @@ def test_classify_names_the_class(run, model_file):
     assert run(line).refused("results of pmprog fit")
 
 
+def test_classify_numbers_rows_as_the_file_does(run):
+    Path("cases.csv").write_text("Cases\nx,ill\n1,yes\n2,no\n,yes\n3,no\n")
+    assert run("classify cases.csv --target ill --out odds").refused("Column 'x', row 5:")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

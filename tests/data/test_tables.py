@@ -212,3 +212,12 @@ def test_symbols_in_a_short_file(write, name, encoding):
 def test_a_note_may_span_lines(write):
     visits = read_visits(write('ID,TIME,note\n1,2,"fell\ntired, dizzy, pale"\n1,3,"a\n\n5"\n'))
     assert visits.note.tolist() == ["fell\ntired, dizzy, pale", "a\n\n5"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "message"),
+    [("RData", "write.csv"), ("ods", "as .xlsx"), ("csv.gz", "Unpack"), ("xls", "not a workbook")],
+)
+def test_other_kinds_of_file_say_how_to_convert_them(write, suffix, message):
+    with pytest.raises(InputError, match=message):
+        read_visits(write("<html><table></table></html>", name=f"visits.{suffix}"))
