@@ -57,14 +57,19 @@ def open_table(
             f"Reading {suffix} files needs {package}: pip install {package}"
         ) from error
     except Exception as error:  # each reader has its own classes for a damaged file
-        hint = " Check encoding=." if isinstance(error, UnicodeError | LookupError) else ""
-        if "EOF inside string" in str(error) or "field limit" in str(error):
-            hint = ' A quote (") is opened and never closed.'
-        if "format cannot be determined" in str(error):  # as are many systems' "Excel" exports
-            raise InputError(
-                f"{path.name} cannot be read: it is not a workbook. Open it in a spreadsheet and save it as .xlsx or CSV."
-            ) from error
-        raise InputError(f"{path.name} cannot be read: {error}.{hint}") from error
+        raise InputError(f"{path.name} cannot be read: {explain(error)}") from error
+
+
+def explain(error: Exception) -> str:
+    """A reader's complaint, with what to do about it where that is known."""
+    text = str(error).rstrip(".")
+    if "format cannot be determined" in text:  # as with many systems' "Excel" exports
+        return "it is not a workbook. Open it in a spreadsheet and save it as .xlsx or CSV."
+    if "EOF inside string" in text or "field limit" in text:
+        return f'{text}. A quote (") is opened and never closed.'
+    if isinstance(error, UnicodeError | LookupError) or "encoding" in text:
+        return f"{text}. Check encoding=."
+    return f"{text}."
 
 
 def read_typed(path: Path, names: Sequence[str], encoding: str | None) -> pd.DataFrame:

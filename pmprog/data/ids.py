@@ -17,7 +17,7 @@ def check_ids(ids: pd.Series, name: str, labels: pd.Index) -> None:
     """Refuse what programs write in place of an ID, which would merge several subjects."""
     advice = (
         "That is what a spreadsheet or statistics program writes for a missing ID, or for a long "
-        "one whose digits it has cut, and could stand for several subjects. Restore the IDs as text."
+        "one whose digits it has cut, and could stand for several subjects. Restore the IDs."
     )
     refuse_cells(ids, matches(ids, LOST_ID), name, labels, advice)
 
