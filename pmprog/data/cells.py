@@ -1,6 +1,7 @@
 """Turning a column of cells into text, numbers or booleans."""
 
 import datetime
+import math
 import re
 
 import numpy as np
@@ -51,9 +52,8 @@ def holds_text(column: pd.Series) -> bool:
 
 def is_fraction(values: np.ndarray) -> np.ndarray:
     """Which of these objects are numbers with decimals, as against text or whole numbers."""
-    return np.vectorize(
-        lambda x: isinstance(x, float) and abs(x) < 2**53 and x % 1 > 0, otypes=[bool]
-    )(values)
+    found = [isinstance(x, float) and math.isfinite(x) and not x.is_integer() for x in values.flat]
+    return np.array(found, bool).reshape(values.shape)
 
 
 def holds_fractions(column: pd.Series) -> bool:

@@ -81,7 +81,7 @@ def check_quotes(text: str, sep: str, widths: np.ndarray, lines: pd.Index) -> No
         return
     starts = lines.to_numpy() - lines[0]
     written = text.removesuffix("\n").split("\n")
-    for row in np.flatnonzero(np.diff(starts, append=len(written)) > 1):
+    for row in np.flatnonzero(np.diff(starts, append=len(written)) > 1).tolist():
         cells = written[starts[row] + 1].split(sep)
         if sep != " " and len(cells) == widths[0] > 2 and not header_width(cells) and any(cells):
             raise InputError(

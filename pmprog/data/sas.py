@@ -6,7 +6,9 @@ names and formats of a data set that R wrote.
 
 import codecs
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -25,7 +27,7 @@ def read_sas(path: Path, encoding: str | None) -> pd.DataFrame:
     """A `.sas7bdat` or `.xpt` file. A transport file does not record its encoding."""
     import pyreadstat
 
-    read = pyreadstat.read_sas7bdat
+    read: Callable[..., Any] = pyreadstat.read_sas7bdat
     if path.suffix.lower() == ".xpt":
         read, encoding = pyreadstat.read_xport, encoding or "cp1252"
         if (count := path.read_bytes().count(MEMBER)) > 1:

@@ -97,7 +97,16 @@ def test_statas_single_precision_gives_the_typed_decimals(tmp_path):
     assert_as_csv(tmp_path / "v.dta")
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_spss_codes_that_are_declared_missing(tmp_path):
-    table = TABLE.assign(MMSE=TABLE.MMSE.fillna(99))
+    table = TABLE.assign(MMSE=TABLE.MMSE.fillna(99), BORN=TABLE.BORN.dt.date)
     pyreadstat.write_sav(table, tmp_path / "v.sav", missing_ranges={"MMSE": [99]})
     assert_as_csv(tmp_path / "v.sav")
+
+
+@pytest.mark.parametrize("encoding", [None, "latin-1"])
+def test_a_transport_file_from_windows(tmp_path, encoding):
+    path = tmp_path / "v.xpt"
+    pyreadstat.write_xport(pd.DataFrame({"SITE": ["Cr_teil"]}), path, file_format_version=5)
+    path.write_bytes(path.read_bytes().replace(b"Cr_teil", "Créteil".encode("cp1252")))
+    assert read_table(path, encoding=encoding).SITE.tolist() == ["Créteil"]
