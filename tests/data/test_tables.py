@@ -1,6 +1,7 @@
 """Files as people and programs save them give the table that the clean file gives."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -116,9 +117,9 @@ def test_sheets(tmp_path):
 
 
 def test_a_missing_reader_gets_the_install_command(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match="pip install pyreadstat"):
-        read_visits(write("x", name="visits.sav"))
+    monkeypatch.setitem(sys.modules, "xlrd", None)
+    with pytest.raises(InputError, match="pip install xlrd"):
+        read_visits(Path(__file__).parent / "files" / "visits.xls")
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "dta", "sav", "sas7bdat", "xpt"])
