@@ -79,7 +79,11 @@ def _levels(column: pd.Series) -> list[str] | None:
     if pd.api.types.infer_dtype(column) != "string":
         return None
     levels = sorted(column.unique())
-    mostly_numbers = pd.to_numeric(column, errors="coerce").notna().mean() > 0.5
+    numbers = pd.to_numeric(column, errors="coerce")
+    mostly_numbers = numbers.notna().mean() > 0.5
+    # Codes such as 1, 2 and 3+ are categories. Decimals are not, nor is a spreadsheet's error.
+    if mostly_numbers and ((numbers % 1 > 0).any() or column.str.startswith("#").any()):
+        refuse_cells(column, numbers.isna(), "{value} is text in a column of numbers.")
     if len(levels) > _MANY_LEVELS and (mostly_numbers or len(levels) > len(column) / 2):
         raise InputError(
             f"Column {column.name!r} is text with {len(levels)} different values in "

@@ -23,6 +23,13 @@ def test_any_two_labels_work(pair, box, tmp_path):
     assert predicted == list(pair) and type(predicted[0]) is type(pair[0])
 
 
+@pytest.mark.parametrize("cells", [["1", "2", "1", "#DIV/0!"], ["0.5", "1", "1", "<0.5"]])
+def test_a_stray_cell_does_not_turn_numbers_into_categories(cells):
+    with pytest.raises(InputError, match=f"{cells[-1]}' is text in a column of numbers"):
+        Encoding.learn(pd.DataFrame({"dose": cells}))
+    assert len(Encoding.learn(pd.DataFrame({"children": ["1", "2", "1", "3+"]})).features) == 2
+
+
 @pytest.mark.parametrize("rows", [0, 1, 7])
 def test_columns_are_matched_by_name_for_any_number_of_rows(clinic, fitted, rows):
     X = clinic[0].head(7)
