@@ -1,5 +1,6 @@
 """The `pmprog` command: it runs a subcommand and turns the outcome into an exit status."""
 
+import io
 import os
 import re
 import sys
@@ -29,6 +30,8 @@ def _with_flags(error: Exception, args: Namespace) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
     args = parse(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it is not Unicode
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         from pmprog.cli import commands
 

@@ -123,6 +123,13 @@ def test_a_kill_while_writing_leaves_the_earlier_run(earlier):
     assert {name: text for name, text in contents().items() if text} == earlier
 
 
+def test_redirected_output_is_utf8_whatever_the_locale(visits, monkeypatch):
+    visits.rename(columns={"FDG": "Aβ42"}).to_csv("greek.csv", index=False)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    with start("check greek.csv --feature Aβ42=1.6:0.6") as process:
+        assert "Aβ42" in process.communicate()[0]
+
+
 def test_ctrl_c_while_sampling_writes_nothing(earlier):
     listen = "signal.signal(signal.SIGINT, signal.default_int_handler)"
     with start(f"{FIT} out --overwrite --draws 50000", listen) as process:
