@@ -25,7 +25,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         features: A dict of `Feature` by column; a list of columns that already rise from 0 to 1;
             or None for every numeric column that varies within subjects and has no other use.
         source_dimension: The number of sources, at most one less than the number of features.
-            By default that many, up to 4.
+            By default that many, up to 4, or up to 8 with `feature_speeds`.
         covariates: A formula such as `"male + education"`, acting on `tau`, `xi` and the space
             shifts.
         event: An `Event`, for a joint model of the features and the time to it.
@@ -33,6 +33,8 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         priors: `Prior` overrides by parameter name. `log_g_std` is a number.
         initialization_method: `"default"` or `"random"`. It moves the start, not the posterior.
         missing_covariates: `"error"`, or `"drop"` to leave out and count subjects who lack one.
+        feature_speeds: Whether each subject has a speed of their own in each feature, around
+            their overall one.
     """
 
     curve: ClassVar[str] = "logistic"

@@ -23,6 +23,7 @@ class Truth:
     tau_mean: float = 70.0
     tau_std: float = 5.0
     xi_std: float = 0.5
+    zeta_std: float = 0.0
     noise_std: float = 0.05
     dof: float = 4.0
     precision: float = 40.0
@@ -76,12 +77,15 @@ class Truth:
             "noise": rng.normal(50, 10, n),
             "subtype": subtype,
         }
+        if self.zeta_std:
+            table |= {f"zeta_{name}": rng.normal(0, self.zeta_std, n) for name in self.names}
         return pd.DataFrame(table, pd.Index([f"s{i:05d}" for i in range(n)], name="ID"))
 
     def logits(self, subjects, time):
         rt = np.exp(subjects["xi"].to_numpy()) * (time - subjects["tau"].to_numpy())
         shifts = subjects.filter(like="sources_").to_numpy() @ self.loadings.T
-        return self.intercept + np.outer(rt, self.slope) + shifts
+        own = np.exp(subjects.filter(like="zeta_").to_numpy()) if self.zeta_std else 1
+        return self.intercept + np.outer(rt, self.slope) * own + shifts
 
     def measure(self, family, eta, rng):
         mean = eta if family == "linear" else expit(eta)

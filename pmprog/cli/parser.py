@@ -115,6 +115,8 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
     add("--missing-covariates", choices=("error", "drop"), help="for subjects who lack one")
     add("--event", type=event, metavar="TIME,OBSERVED[,LEFT]", help="the columns of an event")
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")
+    own = "give each subject a speed of their own in each feature"
+    add("--feature-speeds", action="store_const", const=True, help=own)
 
 
 def _saved(parser: ArgumentParser) -> None:

@@ -37,7 +37,7 @@ class Sample(NamedTuple):
 
     variables: State
     traits: np.ndarray
-    """Then (subject, trait): `xi`, `tau` and the sources."""
+    """Then (subject, trait): `xi`, `tau`, the sources and any `zeta`."""
     stats: State
     diagnostics: Diagnostics
 
@@ -117,7 +117,7 @@ def sample(
     spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
 ) -> Sample:
     """Draw from the posterior, starting at `point`, which has the declared model's names."""
-    per_draw = len(cohort) * (2 + spec.n_sources) + len(spec.outcomes) * (30 + 6 * spec.n_sources)
+    per_draw = len(cohort) * spec.n_traits + len(spec.outcomes) * (30 + 6 * spec.n_sources)
     size = 8 * budget.chains * budget.effort.draws * per_draw
     remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
     require_memory(1.5 * size, "The draws", remedy)

@@ -21,7 +21,7 @@ def split(
         align_sources(c.slots, flats, traits)
     p = c.slots.unpack(flats.mean((0, 1)))
     # Means of a few draws: single draws blur the groups, and full means make them too tight.
-    points = traits[:, -4:].mean(1)
+    points = traits[:, -4:, :, : 2 + c.spec.n_sources].mean(1)
     for column, name in enumerate(("xi_effect", "tau_effect")):
         points[..., column] -= c.cohort.x @ p.get(name, np.zeros(0))
     points = rng.permutation(points.reshape(-1, points.shape[-1]))[:_POINTS]

@@ -30,7 +30,7 @@ _PROPOSALS = 100_000  # held at a time
 
 class Personalized(NamedTuple):
     traits: np.ndarray
-    """(draw, subject, trait): `xi`, `tau` and the sources."""
+    """(draw, subject, trait): `xi`, `tau`, the sources and any `zeta`."""
     ess: np.ndarray
     log_evidence: np.ndarray
     """The log predictive density of each subject's data, on the model's scale."""
@@ -116,7 +116,7 @@ def personalize(
         task(_group, spec, flats, cohort.take(group), child)
         for group, child in zip(groups, rng.spawn(len(groups)), strict=True)
     )
-    traits = np.empty((len(flats), len(cohort), 2 + spec.n_sources))
+    traits = np.empty((len(flats), len(cohort), spec.n_traits))
     result = Personalized(traits, np.empty(len(cohort)), np.empty(len(cohort)))
     parallel = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator")
     for group, part in zip(groups, parallel(tasks), strict=True):

@@ -29,14 +29,20 @@ def _logit_sites(block: SubjectBlock, flats: np.ndarray, zs: np.ndarray) -> np.n
 def _speed_sites(
     block: SubjectBlock, flat: np.ndarray, sites: Sites, mean: np.ndarray, variance: np.ndarray
 ) -> Sites:
-    """`sites` with a speed site that gives `xi` this mean and variance at the parameters `flat`."""
-    at = block.slots.index
-    prior = (1 - sites.slack[:, 0]) / flat[at["xi_std"]] ** 2
+    """`sites` with speed sites that give these (subject, speed) moments at the parameters `flat`.
+
+    Those of each `zeta` are for a known `xi`, at its mean.
+    """
+    at, own = block.slots.index, slice(len(block.speeds) - 1)
+    log_slopes = np.log(flat[at["slope"]])
+    prior, expected, rest = np.zeros((3, *mean.shape))
+    prior[:, 0] = (1 - sites.slack[:, 0]) / flat[at["xi_std"]] ** 2
+    expected[:, 0] = block.x @ flat[at["xi_effect"]] + sites.membership @ flat[at["subtype_xi"]]
+    rest[:, 0] = sites.speed_weight @ log_slopes
+    prior[:, 1:], rest[:, 1:] = flat[at["zeta_std"]][own] ** -2, mean[:, :1] + log_slopes[own]
     precision = np.maximum(1 / variance - prior, 0.01)
-    log_slope = sites.speed_weight @ np.log(flat[at["slope"]])
-    expected = block.x @ flat[at["xi_effect"]] + sites.membership @ flat[at["subtype_xi"]]
-    pull = mean * (precision + prior) - prior * expected + precision * log_slope
-    return sites._replace(speed=np.column_stack([precision, pull]))
+    pull = mean * (precision + prior) - prior * expected + precision * rest
+    return sites._replace(speed=np.dstack([precision, pull]))
 
 
 def _prior_sites(
@@ -60,14 +66,17 @@ def _prior_sites(
 
 
 def _scan(block: SubjectBlock, flat: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(grid, subject): `xi` along its coordinate, and its density there relative to the highest."""
-    z, xi, log_density = np.zeros(block.shape), [], []
-    for z[:, 0] in grid:
-        result = block.run(DENSITY, flat, z)
-        xi.append(result["traits"][:, 0].copy())
-        log_density.append(result["log_density"][:, 0].copy())
+    """(grid, subject, speed): each log speed along its coordinate, with the others at zero, and
+    the density there relative to the highest."""
+    values, log_density = np.empty((2, len(grid), block.shape[0], len(block.speeds)))
+    for j, column in enumerate(block.speeds):
+        z = np.zeros(block.shape)
+        for i, z[:, column] in enumerate(grid):
+            result = block.run(DENSITY, flat, z)
+            values[i, :, j] = result["traits"][:, column]
+            log_density[i, :, j] = result["log_density"][:, 0]
     finite = np.fmax(log_density, -1e300)
-    return np.array(xi), np.exp(finite - finite.max(0))
+    return values, np.exp(finite - finite.max(0))
 
 
 def _bend(quantiles: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
@@ -83,12 +92,12 @@ def _bend(quantiles: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_skew(block: SubjectBlock, flat: np.ndarray) -> None:
-    """Bend each coordinate of `xi` to follow the quantiles of its posterior.
+    """Bend each coordinate of a log speed to follow the quantiles of its posterior.
 
     Data often rule out fast progression and say little against slow. In a linear
     coordinate the steep side would force small steps on every subject.
     """
-    weights = _scan(block, flat, _FINE_GRID)[1]
+    weights = _scan(block, flat, _FINE_GRID)[1].reshape(len(_FINE_GRID), -1)
     cumulative = np.cumsum(weights, 0) / weights.sum(0)
     share = np.clip(
         (cumulative - _LEVELS[:, None, None]) / (np.diff(cumulative, axis=0, prepend=0) + 1e-300),
@@ -98,16 +107,30 @@ def fit_skew(block: SubjectBlock, flat: np.ndarray) -> None:
     quantiles = _FINE_GRID[-1] + (_FINE_GRID[1] - _FINE_GRID[0]) * (0.5 - share.sum(1))
     fits, errors = zip(*(_bend(quantiles, knee) for knee in (-0.5, 0.5, 1.25, 2.0)), strict=True)
     on_grid = weights[[0, -1]].max(0) < 0.05  # otherwise the quantiles mean nothing
-    block.set_skew((np.choose(np.argmin(errors, 0), fits) * on_grid).T)
+    skew = np.choose(np.argmin(errors, 0), fits) * on_grid
+    block.set_skew(skew.T.reshape(block.shape[0], -1, 4))
 
 
 def _speed_moments(block: SubjectBlock, flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of each `xi`, on a grid across its current approximation."""
-    xi, weights = _scan(block, flat, _GRID)
-    mean = np.average(xi, 0, weights)
+    """The mean and variance of each log speed, on a grid across its current approximation."""
+    values, weights = _scan(block, flat, _GRID)
+    mean = np.average(values, 0, weights)
     # Mass at an end of the grid lies beyond it, so the next grid must be wider.
-    least = np.where(weights[[0, -1]].max(0) == 1, 1.5, 0.4) * (xi[1] - xi[0])
-    return mean, np.maximum(np.average((xi - mean) ** 2, 0, weights), least**2)
+    least = np.where(weights[[0, -1]].max(0) == 1, 1.5, 0.4) * (values[1] - values[0])
+    return mean, np.maximum(np.average((values - mean) ** 2, 0, weights), least**2)
+
+
+def _drawn_moments(
+    block: SubjectBlock, drift: np.ndarray, traits: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `_speed_moments`, from draws whose log slopes are `drift` (draw, feature) off centre."""
+    values = traits[..., block.speeds]
+    rest = values[..., :1] + drift[:, None, : len(block.speeds) - 1]
+    rest -= rest.mean(0)
+    values[..., 0] += (drift @ weight)[:, None]
+    variance = values.var(0)
+    variance[:, 1:] -= np.mean(rest * values[..., 1:], 0) ** 2 / (rest.var(0) + 1e-12)
+    return values.mean(0), np.maximum(variance, 1e-8)
 
 
 def improve_sites(
@@ -136,6 +159,7 @@ def fit_sites(
     membership = block.layout.from_lanes(block.main["membership_sums"]) / len(some)
     sites = _prior_sites(block, middle, logits, membership)
     slope = block.slots.index["slope"]
-    xi = traits[..., 0] + (np.log(flats[:, slope] / middle[slope]) @ sites.speed_weight)[:, None]
-    block.set_sites(_speed_sites(block, middle, sites, xi.mean(0), np.maximum(xi.var(0), 1e-8)))
+    drift = np.log(flats[:, slope] / middle[slope])
+    moments = _drawn_moments(block, drift, traits, sites.speed_weight)
+    block.set_sites(_speed_sites(block, middle, sites, *moments))
     fit_skew(block, middle)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.data.outcomes import OPEN
-from pmprog.inference.kernel import events, memory, series, subjects, subtypes
+from pmprog.inference.kernel import events, memory, series, speeds, subjects, subtypes
 from pmprog.inference.layout import Layout
 from pmprog.inference.slots import Slots
 from pmprog.model.hazard import NODES
@@ -25,7 +25,8 @@ class Sites(NamedTuple):
     logits: np.ndarray
     """(subject, feature, 3): precision, and precision times the time and the value."""
     speed: np.ndarray
-    """(subject, 2): precision and precision times mean, of `xi` plus the mean log slope."""
+    """(subject, speed, 2): precision and precision times mean, of `xi` plus the mean log slope
+    and then of each feature's log pace, where features have their own speeds."""
     speed_weight: np.ndarray
     membership: np.ndarray
     """(subject, subtype)."""
@@ -45,12 +46,15 @@ class SubjectBlock:
     def __init__(self, spec: Spec, cohort: Cohort) -> None:
         self.spec, self.slots, self.layout = spec, Slots(spec), Layout(spec, cohort)
         self.x = cohort.x
-        self.shape = n, _ = len(cohort), 2 + spec.n_sources
+        self.shape = n, _ = len(cohort), spec.n_traits
+        self.speeds = [0, *range(spec.n_traits)[spec.zeta]]
+        """The traits that are log speeds."""
         k, m = len(spec.outcomes), len(spec.coords["subtype"])
         censored = [outcome.limits != OPEN for outcome in spec.outcomes]
         routines = [
             series.ROUTINES[o.family, c] for o, c in zip(spec.outcomes, censored, strict=True)
         ]
+        speed, slack = np.zeros((n, len(self.speeds), 2)), np.zeros((n, 2 + spec.n_sources))
         self._shared: dict[str, Any] = self.layout.arrays | {
             "centre": [spec.timing.centre],
             "series": [routine.address for routine in routines],
@@ -59,16 +63,19 @@ class SubjectBlock:
             "limits": [outcome.model_limits for outcome in spec.outcomes],
             "event": events.event if spec.causes else 0,
             "mixture": subtypes.mixture if spec.n_subtypes > 1 else 0,
+            "own_speeds": speeds.own_speeds if spec.feature_speeds else 0,
+            "own_speeds_back": speeds.own_speeds_back if spec.feature_speeds else 0,
             "sites": self.layout.to_lanes(np.zeros((n, k, 3))),
-            "speed_site": self.layout.to_lanes(np.zeros((n, 2))),
-            "skew": self.layout.to_lanes(np.zeros((n, 4))),
+            "speed_site": self.layout.to_lanes(speed),
+            "skew": self.layout.to_lanes(np.zeros((n, len(self.speeds), 4))),
             "speed_weight": np.zeros(k),
             "membership": self.layout.to_lanes(np.zeros((n, m))),
-            "slack": self.layout.to_lanes(np.zeros(self.shape)),
+            "slack": self.layout.to_lanes(slack),
             **(_tail_functions() if any(censored) else {}),
         }
-        blank = np.zeros((n, k, 3)), np.zeros((n, 2)), np.full(k, 1 / k), np.zeros((n, m))
-        self.set_sites(Sites(*blank, np.zeros(self.shape)))
+        self.set_sites(
+            Sites(np.zeros((n, k, 3)), speed, np.full(k, 1 / k), np.zeros((n, m)), slack)
+        )
         self.main = self.workspace()
         self.main.update(
             site_sums=self.layout.to_lanes(np.zeros((n, k, 4))),
@@ -86,7 +93,7 @@ class SubjectBlock:
         self._shared["slack"][:] = self.layout.to_lanes(sites.slack)
 
     def set_skew(self, skew: np.ndarray) -> None:
-        """(subject, 4). It belongs to the current sites, and new ones clear it."""
+        """(subject, speed, 4). It belongs to the current sites, and new ones clear it."""
         self._shared["skew"][:] = self.layout.to_lanes(skew)
 
     def workspace(self) -> Bundle:
@@ -94,14 +101,15 @@ class SubjectBlock:
             flat = aligned_zeros(*shape)
             return Bundle(kind, flat=flat, **self.slots.views(flat, list(kind.fields)[1:]))
 
-        (n, traits), k = self.shape, len(self.spec.outcomes)
+        n, k, traits = self.shape[0], len(self.spec.outcomes), 2 + self.spec.n_sources
         longest = self._shared["rows"][..., 1].max()
         scratch = {
             **dict.fromkeys(
                 ("offset", "trait", "trait_pull", "standard", "standard_pull"), (traits,)
             ),
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
-            **{"line": (2,), "term": (1,), "base": (k, 3), "design": (k, traits - 1)},
+            **{"line": (2,), "term": (1,), "base": (k, 5), "design": (k, traits - 1)},
+            "speeds": (len(self.speeds), 5),
             "work": (longest, 2),
             "gamma": (4 * longest, 4),
             "solve": (3, traits),
@@ -114,7 +122,7 @@ class SubjectBlock:
             value=named(memory.VALUES, self.slots.size),
             gradient=named(memory.VALUES, self.slots.size),
             partial=named(memory.PARTIALS, self.slots.n_shared, WIDTH),
-            **dict.fromkeys(("staged", "staged_by_lane"), aligned_zeros(traits, WIDTH)),
+            **dict.fromkeys(("staged", "staged_by_lane"), aligned_zeros(self.shape[1], WIDTH)),
             normaliser=np.zeros((k, 2)),
             log_density=np.zeros((n, 1)),
             **by_subject,

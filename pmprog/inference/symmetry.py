@@ -12,8 +12,9 @@ def rotate(slots: Slots, flats: np.ndarray, traits: np.ndarray, rotations: np.nd
     """Rotate each draw's sources, and every coefficient on them, in place."""
     for name in _ROTATING:
         flats[..., slots.index[name]] = flats[..., slots.index[name]] @ rotations
+    sources = traits[..., 2 : 2 + rotations.shape[-1]]
     for draw in np.ndindex(rotations.shape[:-2]) if traits.size > 1e7 else [...]:  # bounds memory
-        traits[draw][..., 2:] = traits[draw][..., 2:] @ rotations[draw]
+        sources[draw] = sources[draw] @ rotations[draw]
 
 
 def principal_axes(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

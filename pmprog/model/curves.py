@@ -29,6 +29,8 @@ def metric(g: Any) -> Any:
 def logit(rt: Any, space_shifts: Any, metric: Any, v0: Any, intercept: Any) -> Any:
     """The linear predictor. The last axis is the feature, and `rt` lacks it.
 
+    A subject's own speed in a feature is a factor on `v0`.
+
     A logistic feature has the intercept `-log(g)`; a linear one has `g`, and a metric of 1.
     """
     return metric * (v0 * rt[..., None] + space_shifts) + intercept

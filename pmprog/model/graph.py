@@ -65,6 +65,11 @@ def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
             )
             space_shifts += cohort.x @ effect
 
+        # A subject may be faster in some features than in others.
+        if spec.feature_speeds:
+            zeta = pm.Normal("zeta", 0, p["zeta_std"], dims=("subject", "feature"))
+            v0 = v0 * pt.exp(zeta)[cohort.subject]
+
         # The measurements. Empty cells are left out.
         rt = pt.exp(xi)[cohort.subject] * (cohort.time - tau[cohort.subject])
         logit = curves.logit(rt, space_shifts[cohort.subject], metric, v0, intercept)
@@ -103,9 +108,7 @@ def _subtypes(spec: Spec, p: dict[str, Any], tau_centre: Any, xi_centre: Any) ->
         )
     means = pt.concatenate(offsets, axis=1)
     spread = pt.diag(pt.stack([p["xi_std"], p["tau_std"], *[1.0] * spec.n_sources]))
-    pm.modelcontext(None).add_coord(
-        "trait", ["xi", "tau", *(f"sources_{s}" for s in range(spec.n_sources))]
-    )
+    pm.modelcontext(None).add_coord("trait", spec.traits[: spec.sources.stop])
     components = [pm.MvNormal.dist(means[c], chol=spread) for c in range(spec.n_subtypes)]
     deviation = pm.Mixture("deviation", shares, components, dims=("subject", "trait"))
     tau = pm.Deterministic("tau", tau_centre + deviation[:, 1], dims="subject")

@@ -61,6 +61,7 @@ def _defaults(spec: Spec) -> Iterator[tuple[str, str, Prior, Any]]:
     yield "tau_mean", "", normal(centre, 2 * spread), True
     yield "tau_std", "", log_normal(spread, 1), True
     yield "xi_std", "", log_normal(0.5, 0.7), True
+    yield "zeta_std", "feature", log_normal(0.3, 0.7), spec.feature_speeds
     yield "log_g_mean", "feature", normal(centres.get("log_g_mean", 0), 2), ~spec.linear
     yield "g_linear", "feature", normal(centres.get("g_linear", 0), 2), spec.linear
     yield "log_v0", "feature", normal(centres.get("log_v0_mean", 0), 1.5), not shared

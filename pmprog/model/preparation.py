@@ -39,6 +39,7 @@ class Settings:
     priors: Mapping[str, Prior | float] | None = None
     initialization_method: str = "default"
     missing_covariates: str = field(default="error", kw_only=True)
+    feature_speeds: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.features, str):
@@ -57,6 +58,7 @@ class Settings:
         typed: list[tuple[str, Any, type]] = [
             ("covariates", self.covariates, str),
             ("event", self.event, Event),
+            ("feature_speeds", self.feature_speeds, bool),
         ]
         typed += [
             (f"The prior on {k}", v, Prior)
@@ -81,15 +83,18 @@ class Prepared(NamedTuple):
 
 def _timing(cohort: Cohort, meaning: str) -> Timing:
     gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
+    entry = cohort.first_time - cohort.first_time.mean()
+    effect = np.linalg.lstsq(cohort.x, entry)[0]
     return Timing(
         centre=float(mean_times(cohort).mean()),
         spread=float(cohort.time.std()),
         entry_mean=float(cohort.first_time.mean()),
-        entry_sd=float(cohort.first_time.std()),
+        entry_sd=float(np.std(entry - cohort.x @ effect)),
         visits=len(cohort.time) / len(cohort),
         gap=float(gaps.mean() if len(gaps) else cohort.time.std() / 5),
         seen=rounded_range(cohort.time),
         meaning=meaning,
+        entry_effect=tuple(effect.tolist()),
     )
 
 
@@ -114,13 +119,17 @@ def _features(
     return features
 
 
-def _sources(wanted: int | None, n_features: int) -> int:
+def _sources(settings: Settings, n_features: int) -> int:
+    """Features' own speeds would imitate any source that is missing, so they get more of them."""
+    wanted, most = settings.source_dimension, 8 if settings.feature_speeds else 4
+    if settings.feature_speeds and n_features == 1:
+        raise InputError("feature_speeds needs two or more features: with one, xi is its speed.")
     if wanted is not None and wanted > n_features - 1:
         raise InputError(
             f"source_dimension={wanted} is too many: {n_features} feature(s) allow at most "
             f"{n_features - 1} sources, because one direction is already the time shift."
         )
-    return min(n_features - 1, 4) if wanted is None else int(wanted)
+    return min(n_features - 1, most) if wanted is None else int(wanted)
 
 
 def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
@@ -143,7 +152,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         covariates = learn_covariates(formula, table)
     features = _features(curve, settings, visits, used, carried.get("features", {}))
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
-    n_sources = _sources(settings.source_dimension, len(features))
+    n_sources = _sources(settings, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
     causes = learn_causes(visits, event) if event else None
     cohort = to_cohort(visits, outcomes, covariates, causes)
@@ -164,6 +173,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         priors=priors,
         log_g_std=log_g_std,
         reading=read["options"],
+        feature_speeds=bool(settings.feature_speeds),
     )
     initial = empirical_values(spec, cohort)
     centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)

@@ -34,6 +34,13 @@ class Timing:
     """The mean time between a subject's visits."""
     seen: Range = OPEN
     meaning: str = "time"
+    entry_effect: tuple[float, ...] = ()
+    """The slopes of entry time on the covariates. `entry_sd` is the spread that they leave."""
+
+    def entries(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Times of first visits for new subjects, one for each row of centred covariates."""
+        shift = x @ self.entry_effect if self.entry_effect else np.zeros(len(x))
+        return rng.normal(self.entry_mean + shift, self.entry_sd)
 
     @property
     def unit(self) -> str:
@@ -72,6 +79,7 @@ class Spec:
     log_g_std: float = 0.01
     reading: dict[str, Any] = field(default_factory=dict)
     """The options of `read_visits` for the training table."""
+    feature_speeds: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -88,6 +96,25 @@ class Spec:
     @property
     def linear(self) -> np.ndarray:
         return np.array([outcome.linear for outcome in self.outcomes])
+
+    @property
+    def traits(self) -> list[str]:
+        """A subject's parameters in order, under the names that tables give them."""
+        sources = [f"sources_{s}" for s in range(self.n_sources)]
+        return ["xi", "tau", *sources, *(f"zeta_{n}" for n in self.names if self.feature_speeds)]
+
+    @property
+    def n_traits(self) -> int:
+        return len(self.traits)
+
+    @property
+    def sources(self) -> slice:
+        """Where they are among the traits."""
+        return slice(2, 2 + self.n_sources)
+
+    @property
+    def zeta(self) -> slice:
+        return slice(2 + self.n_sources, None)
 
     @property
     def n_gaps(self) -> int:

@@ -53,7 +53,7 @@ def curves(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = 
         outcome, found = fit.spec.outcomes[k], _course(population, k, typical, rt, prob)
         if fit.cohort:
             _spaghetti(panel, shown.cohort.subject, time, outcome.to_user(shown.cohort.y[:, k]))
-        if fit.spec.n_sources:
+        if fit.spec.n_traits > 2:
             spread = _course(population, k, anyone, rt, prob)
             axes.band(panel, grid, spread, BLUE, f"{prob:.0%} of subjects", 0.16)
         if len(fit.population) > 1:

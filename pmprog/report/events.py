@@ -47,7 +47,7 @@ def predicted_incidence(
     first = cohort.y[cohort.bounds[:-1]]
     baseline = replace(cohort, subject=np.arange(n), time=entry, y=first, events=unknown)
     found = personalize(population.spec, population.values, baseline, np.random.default_rng(0))
-    risk = population.hazard(Traits.stacked(found.traits, cohort.x))
+    risk = population.hazard(Traits.stacked(population.spec, found.traits, cohort.x))
     return np.stack([incidence(risk, unknown, causes, entry + t).mean(1) for t in elapsed], 1)
 
 

@@ -79,6 +79,12 @@ def _variation(fit: Fit) -> Iterator[str]:
     yield f"{who} are within {reach} of the typical timing, earlier or later."
     factor = np.exp(_Z90 * np.median(p["xi_std"]))
     yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed."
+    for name, spread in zip(spec.names, fit.population.zeta_std[:, 0].T, strict=False):
+        factor = np.exp(_Z90 * np.median(spread))
+        yield (
+            f"In {name}, nine subjects in ten progress between {1 / factor:.2f} and {factor:.2f} "
+            "times as fast as their overall speed implies."
+        )
     yield (
         f"The mean reference time is at {moment(timing, interval(p['tau_mean'], PROB))}. It lines "
         "subjects up with one another and has no clinical meaning."

@@ -45,7 +45,7 @@ def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
     if fit.cohort:
         caption += " Each grey line is a subject, shifted and stretched onto that subject's clock."
         caption += _sampled(len(fit.cohort), samples.MOST_LINES)
-    caption += " The light band holds 90% of subjects' own curves." * bool(spec.n_sources)
+    caption += " The light band holds 90% of subjects' own curves." * (spec.n_traits > 2)
     caption += " A dashed line is the clinical threshold." * bool(levels)
     yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))
     if levels := dict(list(levels.items())[:MOST_FEATURES]):

@@ -18,7 +18,7 @@ def unlikely(population: Population, cohort: Cohort, traits: Traits) -> np.ndarr
 
     some = slice(None, None, max(len(population) // _DRAWS, 1))
     population, traits = population.take(some), traits.take(slice(None), some)
-    distance, n_traits = population.distances(traits).min(-1).mean(0), 2 + population.spec.n_sources
+    distance, n_traits = population.distances(traits).min(-1).mean(0), population.spec.n_traits
     at_visits = traits.take(cohort.subject)
     rt, total, worst = at_visits.rt(cohort.time), np.zeros(len(cohort)), np.zeros(len(cohort))
     for k, y in enumerate(cohort.y.T):

@@ -54,6 +54,7 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
             for k, outcome in enumerate(spec.outcomes)
         },
         "covariates": list(spec.coords["covariate"]),
+        "feature_speeds": spec.feature_speeds,
         "causes": _causes(spec.causes, events) if spec.causes else {},
         "unused_columns": list(notes.get("unused_columns", ())),
         "missing_codes": dict(notes.get("missing_codes", {})),
@@ -86,6 +87,7 @@ def facts(found: Mapping[str, Any]) -> dict[str, str]:
         "Visits": found.get("visits"),
         "Time": found["time_meaning"] + span,
         "Covariates": ", ".join(found["covariates"]),
+        "Speeds": "one for each subject and feature" * found["feature_speeds"],
         **{f"Cause {code}": _cause(cause) for code, cause in found["causes"].items()},
         "Subjects never at risk": found.get("never_at_risk"),
         "Subjects with no values": found.get("subjects_without_values"),

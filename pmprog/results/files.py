@@ -14,7 +14,8 @@ from pmprog.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A version only adds settings. Where an older file lacks one, its default describes that file."""
 
 type PathLike = str | os.PathLike[str]
 
@@ -69,7 +70,7 @@ def read_tree(path: PathLike) -> "tuple[dict[str, xr.Dataset], str, dict[str, An
     try:
         with xr.open_datatree(file, engine="h5netcdf", phony_dims="access") as tree:
             version = tree.attrs.get("pmprog_format")
-            if version == FORMAT_VERSION:
+            if version in range(1, FORMAT_VERSION + 1):
                 groups = {name: node.to_dataset().load() for name, node in tree.children.items()}
                 return groups, tree.attrs["pmprog_kind"], json.loads(tree.attrs["pmprog_settings"])
     except (OSError, ValueError, KeyError) as error:
@@ -80,6 +81,6 @@ def read_tree(path: PathLike) -> "tuple[dict[str, xr.Dataset], str, dict[str, An
     if version is None:
         raise InputError(f"{path} is a netCDF file that pmprog did not save.")
     raise InputError(
-        f"{path} has format version {version}, and this pmprog reads version {FORMAT_VERSION}. "
+        f"{path} has format version {version}, and this pmprog reads up to {FORMAT_VERSION}. "
         "Upgrade pmprog to open it."
     )

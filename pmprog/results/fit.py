@@ -118,13 +118,15 @@ class Fit:
                 "file that fit.save wrote."
             )
         xi, data = self._flat("xi"), self.idata["constant_data"]
-        sources = self._flat("sources") if self.spec.n_sources else np.zeros((*xi.shape, 0))
+        sources, zeta = (
+            self._flat(name) if name in self.idata["posterior"] else np.zeros((*xi.shape, 0))
+            for name in ("sources", "zeta")
+        )
         anchors = pd.DataFrame(
             {"ID": cohort.ids} | {n: data[n].values for n in ANCHOR_COLUMNS if n in data}
         )
-        return Subjects(
-            self.population, cohort, Traits(xi, self._flat("tau"), sources, cohort.x), anchors
-        )
+        traits = Traits(xi, self._flat("tau"), sources, zeta, cohort.x)
+        return Subjects(self.population, cohort, traits, anchors)
 
     @cached_property
     def arrival(self) -> np.ndarray | None:
@@ -159,7 +161,7 @@ class Fit:
         self.spec.timing.warn_if_far(cohort.time)
         if cohort.events and self.spec.causes:
             cohort = replace(cohort, events=cohort.events.until(cohort.last_time, self.spec.causes))
-        size = 8 * draws * len(cohort) * (2 + self.spec.n_sources)
+        size = 8 * draws * len(cohort) * self.spec.n_traits
         require_memory(
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."
         )
@@ -173,12 +175,11 @@ class Fit:
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         quality = {"ess": ess, "log_evidence": evidence}
-        return Subjects(
-            population, cohort, Traits.stacked(traits, cohort.x), anchors_of(table), quality
-        )
+        found = Traits.stacked(self.spec, traits, cohort.x)
+        return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:
-        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ... and covariates."""
+        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ..., any `zeta_...` and covariates."""
         return known.subjects_from(
             self.population.resized(1000), table, leaspy=not self.diagnostics
         )

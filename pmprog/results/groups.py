@@ -58,7 +58,9 @@ def posterior(
             "xi": ((*SAMPLE, "subject"), traits[..., 0]),
         }
         if spec.n_sources:
-            arrays["sources"] = ((*SAMPLE, "subject", "source"), traits[..., 2:])
+            arrays["sources"] = ((*SAMPLE, "subject", "source"), traits[..., spec.sources])
+        if spec.feature_speeds:
+            arrays["zeta"] = ((*SAMPLE, "subject", "feature"), traits[..., spec.zeta])
     data = _dataset(arrays, spec.coords | {"subject": ids})
     data["tau_mean"].attrs["time"] = spec.timing.meaning
     return data[arviz_order(data)]

@@ -173,6 +173,8 @@ def _obstacles(spec: Spec) -> Iterator[str]:
         yield "this event model"
     if spec.n_subtypes > 1:
         yield "these subtypes"
+    if spec.feature_speeds:
+        yield "feature_speeds"
     binary = all(outcome.family == "bernoulli" for outcome in spec.outcomes)
     for outcome in spec.outcomes:
         if outcome.family != "gaussian" and not binary:

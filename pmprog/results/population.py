@@ -19,16 +19,23 @@ class Traits(NamedTuple):
     xi: np.ndarray
     tau: np.ndarray
     sources: np.ndarray
+    zeta: np.ndarray
+    """Its last axis is the feature, or is empty where every feature has the subject's speed."""
     x: np.ndarray
     """(subject, covariate), centred."""
 
     @classmethod
-    def stacked(cls, traits: np.ndarray, x: np.ndarray) -> "Traits":
-        return cls(traits[..., 0], traits[..., 1], traits[..., 2:], x)
+    def stacked(cls, spec: Spec, traits: np.ndarray, x: np.ndarray) -> "Traits":
+        return cls(*(traits[..., part] for part in (0, 1, spec.sources, spec.zeta)), x)
 
     def take(self, subjects: np.ndarray | slice, draws: slice = slice(None)) -> "Traits":
-        xi, tau, sources = (field[draws][:, subjects] for field in self[:3])
-        return Traits(xi, tau, sources, self.x[subjects])
+        xi, tau, sources, zeta = (field[draws][:, subjects] for field in self[:-1])
+        return Traits(xi, tau, sources, zeta, self.x[subjects])
+
+    def means(self, spec: Spec) -> dict[str, np.ndarray]:
+        """Each trait's mean over the draws, by name."""
+        columns = np.column_stack([field.mean(0) for field in self[:-1]])
+        return dict(zip(spec.traits, columns.T, strict=True))
 
     def rt(self, time: np.ndarray) -> np.ndarray:
         """Reparametrised time."""
@@ -71,9 +78,8 @@ class Population:
             np.zeros(2 + self.spec.n_sources) if subtype is None else self.offsets[:, None, subtype]
         )
         sources = np.zeros((*xi.shape, self.spec.n_sources)) + offset[..., 2:]
-        return Traits(
-            xi + offset[..., 0], p["tau_mean"][:, None] + tau + offset[..., 1], sources, x
-        )
+        tau = p["tau_mean"][:, None] + tau + offset[..., 1]
+        return Traits(xi + offset[..., 0], tau, sources, sources[..., :0], x)
 
     @property
     def offsets(self) -> np.ndarray:
@@ -96,13 +102,20 @@ class Population:
         ones = np.ones((len(self), self.spec.n_sources))
         return np.column_stack([self.values["xi_std"], self.values["tau_std"], ones])[:, None]
 
+    @property
+    def zeta_std(self) -> np.ndarray:
+        """(draw, 1, feature), with no features if they have no speeds of their own."""
+        return self.values.get("zeta_std", np.zeros((len(self), 0)))[:, None]
+
     def new_subjects(self, x: np.ndarray, rng: np.random.Generator) -> tuple[Traits, np.ndarray]:
         """Traits from the prior, independently under each draw, and their subtypes."""
         centre, shape = self.typical(x), (len(self), len(x))
         subtype = (rng.random((*shape, 1)) > self.shares.cumsum(1)[:, None, :-1]).sum(-1)
         own = self.spreads * rng.standard_normal((*shape, 2 + self.spec.n_sources))
         own += np.take_along_axis(self.offsets, subtype[..., None], 1)
-        return Traits(centre.xi + own[..., 0], centre.tau + own[..., 1], own[..., 2:], x), subtype
+        zeta = self.zeta_std * rng.standard_normal((*shape, self.zeta_std.shape[-1]))
+        xi, tau = centre.xi + own[..., 0], centre.tau + own[..., 1]
+        return Traits(xi, tau, own[..., 2:], zeta, x), subtype
 
     def deviations(self, traits: Traits) -> np.ndarray:
         """(draw, subject, trait): the traits less their prior means across subtypes."""
@@ -112,7 +125,12 @@ class Population:
     def distances(self, traits: Traits) -> np.ndarray:
         """(draw, subject, subtype): the squared standardised distance from each subtype."""
         gaps = self.deviations(traits)[:, :, None] - self.offsets[:, None]
-        return np.square(gaps / self.spreads[:, None]).sum(-1)
+        own = np.square(traits.zeta / self.zeta_std).sum(-1, keepdims=True)
+        return np.square(gaps / self.spreads[:, None]).sum(-1) + own
+
+    def _v0(self, k: int, traits: Traits) -> np.ndarray:
+        v0 = self.values["v0"][:, k, None]
+        return v0 * np.exp(traits.zeta[..., k]) if traits.zeta.shape[-1] else v0
 
     def logit(self, k: int, traits: Traits, rt: np.ndarray) -> np.ndarray:
         p, shift = self.values, np.zeros((len(self), 1))
@@ -120,7 +138,8 @@ class Population:
             shift = shift + traits.sources[..., s] * p["mixing_matrix"][:, s, k, None]
         if "shift_effect" in p:
             shift = shift + p["shift_effect"][..., k] @ traits.x.T
-        metric, intercept, v0 = (value[:, k, None, None] for value in (*self._scale, p["v0"]))
+        metric, intercept = (value[:, k, None, None] for value in self._scale)
+        v0 = self._v0(k, traits)[..., None]
         return curves.logit(rt, shift[..., None], metric, v0, intercept)[..., 0]
 
     def _own(self, k: int) -> dict[str, np.ndarray]:
@@ -155,10 +174,8 @@ class Population:
             target = np.full((len(self), 1), np.log(y / (1 - y)))
             for step in 64 * 0.5 ** np.arange(45 * (outcome.family == "ordinal")):  # bisection
                 target -= step * np.sign(outcome.to_model(self.curve(k, target)) - y)
-        slope = self._scale[0][:, k, None] * self.values["v0"][:, k, None]
-        return traits.tau + (target - self.logit(k, traits, np.zeros((1, 1)))) / slope / np.exp(
-            traits.xi
-        )
+        pace = self._scale[0][:, k, None] * self._v0(k, traits) * np.exp(traits.xi)
+        return traits.tau + (target - self.logit(k, traits, np.zeros((1, 1)))) / pace
 
     def hazard(self, traits: Traits) -> Hazard:
         """Its arrays have the shape (draw, subject, cause)."""

@@ -14,12 +14,11 @@ from pmprog.results.population import Population
 
 
 def _schedule(timing: Timing, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The subject and time of each visit, with the training cohort's entry, number and spacing."""
+    """The subject of each visit and its time since entry, as many and far apart as in training."""
     counts = 1 + rng.poisson(timing.visits - 1, n)
     subject = np.repeat(np.arange(n), counts)
     elapsed = np.cumsum(timing.gap * rng.uniform(0.75, 1.25, len(subject)))
-    entry = rng.normal(timing.entry_mean, timing.entry_sd, n)
-    return subject, entry[subject] + (elapsed - elapsed[counts.cumsum() - counts][subject])
+    return subject, elapsed - elapsed[counts.cumsum() - counts][subject]
 
 
 def _event_times(risk: Hazard, entry: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,10 +57,10 @@ def simulate(
     columns = spec.covariates.sample(n, rng) if spec.covariates else pd.DataFrame(index=range(n))
     x = spec.covariates.design(columns) if spec.covariates else np.zeros((n, 0))
     traits, subtype = population.new_subjects(x, rng)
-    subject, time = _schedule(spec.timing, n, rng)
-    entry = time[np.searchsorted(subject, np.arange(n))]
+    subject, elapsed = _schedule(spec.timing, n, rng)
     if offsets is not None:
-        subject, time = np.repeat(np.arange(n), len(offsets)), (entry[:, None] + offsets).ravel()
+        subject, elapsed = np.repeat(np.arange(n), len(offsets)), np.tile(offsets, n)
+    time = spec.timing.entries(x, rng)[subject] + elapsed
 
     if causes := spec.causes:
         entry = time[np.searchsorted(subject, np.arange(n))]
@@ -91,8 +90,5 @@ def simulate(
         "simulated": True,
         "features": {o.name: _declaration(o, spec.curve) for o in spec.outcomes},
     }
-    sources = {f"sources_{s}": column for s, column in enumerate(traits.sources[0].T)}
-    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0], "xi": traits.xi[0], **sources}).join(
-        columns
-    )
+    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(spec)).join(columns)
     return visits, truth.assign(subtype=subtype[0]) if spec.n_subtypes > 1 else truth

@@ -69,14 +69,18 @@ class Subjects:
 
     @property
     def draws(self) -> "xr.Dataset":
-        """`tau`, `xi` and `sources` by draw and subject."""
+        """`tau`, `xi`, `sources` and any `zeta`, by draw and subject."""
         import xarray as xr
 
         dims = ("draw", "subject")
         variables: dict[str, Any] = {"tau": (dims, self.traits.tau), "xi": (dims, self.traits.xi)}
         if self.population.spec.n_sources:
             variables["sources"] = ((*dims, "source"), self.traits.sources)
-        return xr.Dataset(variables, {"subject": self.cohort.ids})
+        coords: dict[str, Any] = {"subject": self.cohort.ids}
+        if self.population.spec.feature_speeds:
+            variables["zeta"] = ((*dims, "feature"), self.traits.zeta)
+            coords["feature"] = self.population.spec.names
+        return xr.Dataset(variables, coords)
 
     def _by_subject(self, compute: Callable[[slice, Traits], dict[str, Any]]) -> pd.DataFrame:
         parts = [
@@ -111,9 +115,8 @@ class Subjects:
                     f"{name}_lower": found["lower"],
                     f"{name}_upper": found["upper"],
                 }
-            return columns | {
-                f"sources_{s}": mean for s, mean in enumerate(traits.sources.mean(0).T)
-            }
+            means = traits.means(self.population.spec)
+            return columns | {name: mean for name, mean in means.items() if name not in columns}
 
         table = self._by_subject(compute)
         if self.population.spec.n_subtypes > 1:

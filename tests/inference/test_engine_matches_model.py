@@ -40,11 +40,12 @@ CASES = {
     "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
     "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
     "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),
+    "feature speeds": (LogisticModel, ("gaussian", "score"), 0, {"feature_speeds": True}),
     "everything": (
         LogisticModel,
         ("censored", "ordinal", "student_t"),
         2,
-        {"event": Event(left="LEFT"), "subtypes": 3, "covariates": "group"},
+        {"event": Event(left="LEFT"), "subtypes": 3, "covariates": "group", "feature_speeds": True},
     ),
 }
 
@@ -77,7 +78,8 @@ def declared_point(c, x):
     flats, traits = c.decode(x[None].copy())
     values = {k: v[0] for k, v in to_variables(c.spec, c.slots, flats).items()}
     traits = traits[0] + np.eye(traits.shape[-1])[1] * c.spec.timing.centre
-    values |= {"xi": traits[:, 0], "tau": traits[:, 1], "sources": traits[:, 2:]}
+    traits, zeta = np.split(traits, [2 + c.spec.n_sources], axis=1)
+    values |= {"xi": traits[:, 0], "tau": traits[:, 1], "sources": traits[:, 2:], "zeta": zeta}
     for column, name in enumerate(("xi_effect", "tau_effect")):
         shift = c.cohort.x @ values.get(name, np.zeros(0)) + column * values["tau_mean"]
         traits = traits - np.outer(shift, np.eye(traits.shape[1])[column])

@@ -39,6 +39,7 @@ def full_cohort(n=50):
         event=Event(left="contact", terminal=[1]),
         subtypes=2,
         priors={"tau_std": Prior("LogNormal", mu=1.5, sigma=0.5), "log_g_std": 0.02},
+        feature_speeds=True,
     )
     return model, visits.rename(columns=dict(zip(truth.names, NAMES, strict=True)))
 

@@ -1,8 +1,9 @@
 """The arrays that the compiled routines share.
 
 K is the number of features, S of sources and C of covariates. A subject's *traits* are `xi`,
-`tau` and the sources, in that order. A *block* is `WIDTH` subjects, one in each lane. Times are
-measured from the cohort's mean time.
+`tau`, the sources and any `zeta`, in that order; in scratch space they end with the sources. A
+*pace* is the slope in time of one subject's logit. A *block* is `WIDTH` subjects, one in each lane.
+Times are measured from the cohort's mean time.
 """
 
 from numba import types
@@ -19,9 +20,13 @@ DENSITY = 2  # traits, and each subject's log density
 SITES = 3  # those, and the sums that sites are made from
 GRADIENT = 4  # traits, log density and its gradient
 
+# Columns of `base`: a feature's intercept with covariates and its pace, the pulls on the intercept
+# and on the log pace, and the residual of its site.
+LEVEL, PACE, LEVEL_PULL, PACE_PULL, RESIDUAL = range(5)
+
 # The parameters that subjects see, with their numbers of axes.
 SHARED = {
-    **dict.fromkeys(("tau_mean", "tau_std", "xi_std", "tau_effect", "xi_effect"), 1),
+    **dict.fromkeys(("tau_mean", "tau_std", "xi_std", "zeta_std", "tau_effect", "xi_effect"), 1),
     **dict.fromkeys(("slope", "intercept", "noise_std", "dof", "precision", "subtype_share"), 1),
     "loadings": 2,  # (K, S + C), on the logit scale
     "cutpoints": 2,
@@ -60,6 +65,8 @@ SUBJECTS = BundleType(
     stdtr=INTEGER,
     event=INTEGER,  # an address, or 0
     mixture=INTEGER,
+    own_speeds=INTEGER,
+    own_speeds_back=INTEGER,
     # The data.
     member=integers(2),  # (block, lane) the subject there, or -1
     live=lanes(),
@@ -74,8 +81,8 @@ SUBJECTS = BundleType(
     causes=lanes(3),  # (block, cause, 2) whether it was seen, and whether it was avoided
     # The working coordinates.
     sites=lanes(3),  # (block, K, 3) precision, time and value
-    speed_site=lanes(2),  # (block, 2) precision, and precision times mean
-    skew=lanes(2),  # (block, 4) a, b, c, knee: a + (1 + b) u + c sqrt(1 + u^2), u = z - knee
+    speed_site=lanes(3),  # (block, speed, 2) precision, and precision times mean
+    skew=lanes(3),  # (block, speed, 4) a, b, c, knee: a + (1 + b) u + c sqrt(1 + u^2), u = z - knee
     speed_weight=floats(),  # (K,) the weights of the mean log slope
     # The normal that stands in for a mixture prior, matched to each subject's likely subtypes.
     membership=lanes(2),  # (block, subtype)
@@ -90,7 +97,8 @@ SUBJECTS = BundleType(
     offset=lanes(),  # the mean of the subtypes' offsets, by `membership`
     standard=lanes(),  # the traits less their prior means, over their spreads
     standard_pull=lanes(),
-    base=lanes(2),  # (K, 3) intercept with covariates, its gradient, residual of the site
+    base=lanes(2),  # (K, 5)
+    speeds=lanes(2),  # (speed, 5)
     design=lanes(2),
     factor=lanes(2),
     factor_pull=lanes(2),

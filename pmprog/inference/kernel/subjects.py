@@ -6,7 +6,18 @@ Each function handles one block. A name that ends in `pull` is a gradient of the
 import math
 from typing import Any
 
-from pmprog.inference.kernel.memory import DENSITY, GRADIENT, INVERT, PASS
+from pmprog.inference.kernel.memory import (
+    DENSITY,
+    GRADIENT,
+    INVERT,
+    LEVEL,
+    LEVEL_PULL,
+    PACE,
+    PACE_PULL,
+    PASS,
+    RESIDUAL,
+)
+from pmprog.inference.kernel.speeds import STRETCH, VALUE, VARIANCE, place, unplace
 from pmprog.native.compiling import call, inline, routine
 from pmprog.native.lanes import WIDTH, Lanes, splat, sqrt, total
 from pmprog.native.special import exp, log
@@ -47,7 +58,7 @@ def _prior_means(d: Any, block: int) -> tuple[Lanes, Lanes]:
         intercept = splat(p.intercept[k])
         for c in range(x.shape[1]):
             intercept += loadings[k, n_sources + c] * x[block, c]
-        base[k, 0] = intercept
+        base[k, LEVEL] = intercept
     for j in range(len(d.offset)):
         d.offset[j] = splat(0.0)
         for c in range(len(p.offsets)):
@@ -69,29 +80,13 @@ def _unoffset(d: Any, block: int, xi_offset_pull: Lanes) -> None:
 
 
 @inline
-def _skew(d: Any, block: int, z: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The standardised `xi`, its slope in `z`, and the slope of that slope's logarithm."""
-    a, b, c = d.skew[block, 0], 1.0 + d.skew[block, 1], d.skew[block, 2]
-    u = z - d.skew[block, 3]
-    root = sqrt(1.0 + u * u)
-    slope = b + c * u / root
-    return a + b * u + c * root, slope, c / (root * root * root * slope)
-
-
-@inline
-def _unskew(d: Any, block: int, standardised: Lanes) -> Lanes:
-    v, b, c = standardised - d.skew[block, 0], 1.0 + d.skew[block, 1], d.skew[block, 2]
-    return d.skew[block, 3] + (b * v - c * sqrt(v * v + b * b - c * c)) / (b * b - c * c)
-
-
-@inline
-def _factorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> Lanes:
+def _factorise(d: Any, block: int, mean_tau: Lanes) -> Lanes:
     """The normal of `tau` and the sources given `xi` and the sites. Returns its volume."""
     p, sites, base, design, factor, solve = d.value, d.sites, d.base, d.design, d.factor, d.solve
     n = len(factor)
     for k in range(len(base)):
-        pace = speed * p.slope[k]
-        base[k, 2] = sites[block, k, 2] - base[k, 0] - pace * (sites[block, k, 1] - mean_tau)
+        pace, elapsed = base[k, PACE], sites[block, k, 1] - mean_tau
+        base[k, RESIDUAL] = sites[block, k, 2] - base[k, LEVEL] - pace * elapsed
         design[k, 0] = pace * -p.tau_std[0]
     volume = splat(1.0)
     for i in range(n):
@@ -106,7 +101,7 @@ def _factorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> Lanes:
             factor[i, j] = entry * solve[_INVERSE_DIAGONAL, j]
         right = (1.0 - d.slack[block, 1 + i]) * d.offset[1 + i]
         for k in range(len(base)):
-            right += sites[block, k, 0] * design[k, i] * base[k, 2]
+            right += sites[block, k, 0] * design[k, i] * base[k, RESIDUAL]
         for m in range(i):
             right -= factor[i, m] * solve[_MEAN, m]
         solve[_MEAN, i] = right * solve[_INVERSE_DIAGONAL, i]
@@ -139,26 +134,23 @@ def _invert(d: Any, block: int, mean_tau: Lanes) -> None:
 
 
 @inline
-def _observe(d: Any, block: int, speed: Lanes) -> Lanes:
-    """Add each feature's log likelihood to `term`. Returns the pull on the speed."""
+def _observe(d: Any, block: int) -> None:
+    """Add each feature's log likelihood to `term`, and leave its pulls in `base`."""
     p, partial, line, trait, pull = d.value, d.partial, d.line, d.trait, d.trait_pull
-    loadings, tau, speed_pull = p.loadings, trait[1], splat(0.0)
+    loadings, tau = p.loadings, trait[1]
     for k in range(len(d.base)):
-        pace = speed * p.slope[k]
-        intercept = d.base[k, 0] - pace * tau
+        pace = d.base[k, PACE]
+        intercept = d.base[k, LEVEL] - pace * tau
         for s in range(len(trait) - 2):
             intercept += loadings[k, s] * trait[2 + s]
         line[0], line[1] = intercept, pace
         call(d.series[k], (d, block, k))
-        level_pull = d.base[k, 1] = line[0]
-        pace_pull = line[1] - tau * level_pull
-        partial.slope[k] += speed * pace_pull
-        speed_pull += p.slope[k] * pace_pull
+        level_pull = d.base[k, LEVEL_PULL] = line[0]
+        d.base[k, PACE_PULL] = pace * (line[1] - tau * level_pull)
         pull[1] -= pace * level_pull
         for s in range(len(trait) - 2):
             partial.loadings[k, s] += level_pull * trait[2 + s]
             pull[2 + s] += level_pull * loadings[k, s]
-    return speed_pull
 
 
 @inline
@@ -194,17 +186,17 @@ def _unsolve(d: Any, live: Lanes) -> None:
 
 
 @inline
-def _unfactorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> tuple[Lanes, Lanes]:
-    """Carry the pulls on the design and residuals to the parameters, speed and mean of `tau`."""
+def _unfactorise(d: Any, block: int, mean_tau: Lanes) -> Lanes:
+    """Carry the pulls on the design and residuals to the parameters, paces and mean of `tau`."""
     p, partial, sites, design, base = d.value, d.partial, d.sites, d.design, d.base
     pull, solve, n = d.factor_pull, d.solve, len(d.factor)
-    speed_pull = mean_tau_pull = splat(0.0)
+    mean_tau_pull = splat(0.0)
     for k in range(len(base)):
-        precision, pace = sites[block, k, 0], speed * p.slope[k]
+        precision, pace = sites[block, k, 0], base[k, PACE]
         residual_pull = first_pull = splat(0.0)
         for i in range(n):
             residual_pull += design[k, i] * solve[_RIGHT_PULL, i]
-            design_pull = base[k, 2] * solve[_RIGHT_PULL, i]
+            design_pull = base[k, RESIDUAL] * solve[_RIGHT_PULL, i]
             for j in range(n):
                 design_pull += pull[i, j] * design[k, j]
             if i == 0:
@@ -214,14 +206,13 @@ def _unfactorise(d: Any, block: int, speed: Lanes, mean_tau: Lanes) -> tuple[Lan
         residual_pull *= precision
         pace_pull = residual_pull * (mean_tau - sites[block, k, 1]) - first_pull * p.tau_std[0]
         partial.tau_std[0] -= first_pull * pace
-        partial.slope[k] += pace_pull * speed
-        speed_pull += pace_pull * p.slope[k]
+        base[k, PACE_PULL] += pace_pull * pace
         mean_tau_pull += residual_pull * pace
-        base_pull = base[k, 1] - residual_pull
+        base_pull = base[k, LEVEL_PULL] - residual_pull
         partial.intercept[k] += base_pull
         for c in range(d.x.shape[1]):
             partial.loadings[k, n - 1 + c] += base_pull * d.x[block, c]
-    return speed_pull, mean_tau_pull
+    return mean_tau_pull
 
 
 @inline
@@ -233,16 +224,16 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     _gather(d, block)
     mean_xi, mean_tau = _prior_means(d, block)
 
-    prior, site = (1.0 - d.slack[block, 0]) * (1 / (xi_std * xi_std)), d.speed_site[block, 0]
-    variance, expected = 1.0 / (site + prior), mean_xi + d.offset[0]
-    centre = (d.speed_site[block, 1] - site * log_slope + prior * expected) * variance
-    sd = sqrt(variance)
-    skewed, stretch, stretch_pull = _skew(d, block, d.staged[0])
-    xi = trait[0] = d.staged[0] if d.mode == INVERT else centre + sd * skewed
-    speed = exp(xi)
-    volume = _factorise(d, block, speed, mean_tau)
+    prior, expected = (1.0 - d.slack[block, 0]) * (1 / (xi_std * xi_std)), mean_xi + d.offset[0]
+    trait[0] = place(d, block, 0, d.staged[0], log_slope, prior, expected)
+    xi = d.speeds[0, VALUE]
+    speed, d.term[0] = exp(xi), d.constant[block]
+    for k in range(len(d.base)):
+        d.base[k, PACE] = speed * p.slope[k]
+    if d.own_speeds:
+        call(d.own_speeds, (d, block))
+    volume = _factorise(d, block, mean_tau)
     if d.mode == INVERT:
-        trait[0] = _unskew(d, block, (xi - centre) / sd)
         _invert(d, block, mean_tau)
     else:
         _place(d, block, mean_tau)
@@ -254,12 +245,12 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
         return splat(0.0)
 
     standard[0] = (xi - mean_xi) * (1 / xi_std)
-    term = log(volume * sd * stretch * (1 / xi_std)) + d.constant[block] - 0.5 * _LOG_2PI * n
+    term = d.term[0] + log(volume * d.speeds[0, STRETCH] * (1 / xi_std)) - 0.5 * _LOG_2PI * n
     for j in range(n):
         term -= 0.5 * standard[j] * standard[j]
         pull[j], standard_pull[j] = splat(0.0), -standard[j] * live
     d.term[0] = term * live
-    speed_pull = _observe(d, block, speed)
+    _observe(d, block)
     if d.event:
         call(d.event, (d, block))
     if d.mixture:
@@ -274,22 +265,26 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     for j in range(2, n):
         standard_pull[j] += pull[j]
     _unsolve(d, live)
-    more_speed_pull, mean_tau_pull = _unfactorise(d, block, speed, mean_tau)
-    mean_tau_pull += pull[1]
+    mean_tau_pull = pull[1] + _unfactorise(d, block, mean_tau)
+    if d.own_speeds:
+        call(d.own_speeds_back, (d, block))
 
     own_pull = standard_pull[0] * (1 / xi_std)
-    xi_pull = pull[0] + own_pull + speed * (speed_pull + more_speed_pull)
-    mean_xi_pull = xi_pull * variance * prior - own_pull
-    _unoffset(d, block, xi_pull * variance * prior)
-    prior_pull = variance * (xi_pull * (expected - 0.5 * (centre + xi)) - 0.5 * live)
+    xi_pull = pull[0] + own_pull
+    for k in range(len(d.base)):
+        xi_pull += d.base[k, PACE_PULL]
+        partial.slope[k] += d.base[k, PACE_PULL]  # on its logarithm, until the last block is done
+    d.staged[0], log_slope_pull, prior_pull = unplace(d, block, 0, xi_pull, expected)
+    expected_pull = xi_pull * d.speeds[0, VARIANCE] * prior
+    mean_xi_pull = expected_pull - own_pull
+    _unoffset(d, block, expected_pull)
     partial.xi_std[0] -= (2 * prior * prior_pull + live) * (1 / xi_std) + own_pull * standard[0]
     partial.tau_mean[0] += mean_tau_pull
     for c in range(d.x.shape[1]):
         partial.xi_effect[c] += mean_xi_pull * d.x[block, c]
         partial.tau_effect[c] += mean_tau_pull * d.x[block, c]
-    d.staged[0] = xi_pull * sd * stretch + stretch_pull
     _scatter(d, block, d.z_gradient)
-    return -xi_pull * variance * site
+    return log_slope_pull
 
 
 @routine(PASS)
@@ -309,7 +304,8 @@ def subjects(d: Any) -> float:
         result += d.term[0]
     if d.mode == GRADIENT:
         for k in range(len(p.slope)):
-            d.partial.slope[k] += log_slope_pull * (d.speed_weight[k] / p.slope[k])
+            d.partial.slope[k] += log_slope_pull * d.speed_weight[k]
+            d.partial.slope[k] *= 1 / p.slope[k]
         for i in range(len(partial)):
             d.gradient.flat[i] += total(partial[i])
     return total(result)

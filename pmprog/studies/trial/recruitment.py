@@ -40,8 +40,7 @@ class Clinic:
     def _arrival(self, draw: int, traits: Traits, rng: np.random.Generator) -> np.ndarray:
         if self.arrival is not None:
             return entry_times(self.arrival[draw], traits, rng)
-        timing = self.population.spec.timing
-        return rng.normal(timing.entry_mean, timing.entry_sd, len(traits.x))
+        return self.population.spec.timing.entries(traits.x, rng)
 
     def screen(
         self, protocol: Protocol, draws: int, n: int, rng: np.random.Generator
