@@ -22,6 +22,7 @@ _STAGE = Effort(tune=40, draws=30, max_depth=5)
 _MOST_STAGES = 4
 _REFRESH_BYTES = 1e8
 _GROWTH_BYTES = 1.5e9
+_STEP_A_CELL = 1e-5  # small cohorts need the shortest steps, and can afford them
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def sample(
             budget.effort,
             rounds=budget.rounds,
             growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),
+            least_step=max(cohort.counts.sum(), 300) * _STEP_A_CELL,
         )
     traits = draws.posterior["traits"]
     traits[..., 1] += spec.timing.centre

@@ -50,6 +50,7 @@ class Effort:
     target_accept: float = 0.8
     thin: int = 1
     max_depth: int = 10
+    max_step: float = 3.0
 
 
 class Run(NamedTuple):
@@ -117,6 +118,7 @@ def _run_chain(
         {"num_chains": 1, "num_tune": effort.tune, "num_draws": effort.draws * effort.thin}
     )
     settings.update({"target_accept": effort.target_accept, "maxdepth": effort.max_depth})
+    settings.update({"max_step_size": effort.max_step})
     quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
     sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
     while not stop.is_set():

@@ -35,6 +35,16 @@ def _join(old: Draws, new: Draws, thin: int) -> Draws:
     return Draws(posterior, {k: np.concatenate([stats[k], x], 1) for k, x in new.stats.items()})
 
 
+def _more_careful(effort: Effort, stats: dict[str, np.ndarray], least_step: float) -> Effort:
+    """After a divergence. Rare ones hardly move the acceptance rate, so a higher target soon stops
+    shortening the steps. From then on they are cut directly, and by more for more divergences."""
+    target = min(1 - (1 - effort.target_accept) / 3, 0.999)
+    if effort.target_accept < 0.9:
+        return replace(effort, target_accept=target)
+    step = stats["step_size"].mean() / np.clip(2 * np.sqrt(stats["diverging"].sum()), 2.5, 5)
+    return replace(effort, target_accept=target, max_step=max(step, least_step), max_depth=11)
+
+
 def sample_until_converged(
     draw: Callable[[Effort], Draws],
     judge: Callable[[Draws], Diagnostics],
@@ -42,11 +52,13 @@ def sample_until_converged(
     *,
     rounds: int = ROUNDS,
     growth: int = 4,
+    least_step: float = 0.1,
 ) -> tuple[Draws, Diagnostics]:
     """Call `draw`, which carries on from where it last stopped, until `judge` is satisfied.
 
-    After a divergence the draws so far count as warm-up, and the steps get smaller. Otherwise
-    the chains double in length. Past `growth` times the first round's draws they are thinned.
+    After a divergence the draws so far count as warm-up, and the steps get smaller; no limit on
+    them is set below `least_step`. Otherwise the chains double in length, and past `growth` times
+    the first round's draws they are thinned.
     If the bound is reached, the last draws are returned with a `ConvergenceWarning`.
     """
     first = effort.draws
@@ -57,12 +69,13 @@ def sample_until_converged(
         if diagnostics.converged:
             break
         if diagnostics.divergences or not diagnostics.max_rhat < _UNSETTLED_RHAT:
-            slack = (1 - effort.target_accept) / (3 if diagnostics.divergences else 1)
-            thin = effort.thin * (1 if diagnostics.divergences else 2)
-            if length * thin > _MOST_WORK * first:
+            if diagnostics.divergences:
+                effort = _more_careful(effort, draws.stats, least_step)
+            else:
+                effort = replace(effort, thin=2 * effort.thin)
+            if length * effort.thin > _MOST_WORK * first:
                 break
-            tune = min(effort.tune + 100, max(effort.tune, 500))
-            effort = replace(effort, tune=tune, thin=thin, target_accept=min(1 - slack, 0.999))
+            effort = replace(effort, tune=min(effort.tune + 100, max(effort.tune, 300)))
             draws.posterior.clear()
             draws = draw(effort)
         elif 2 * length * effort.thin > _MOST_WORK * first:

@@ -47,6 +47,7 @@ def scripted(verdicts, **options):
         efforts.append(effort)
         stats = {
             "diverging": np.zeros((1, effort.draws), bool),
+            "step_size": np.full((1, effort.draws), min(0.5, effort.max_step)),
             "n_steps": np.ones((1, effort.draws)),
         }
         return Draws({"x": np.full((1, effort.draws), len(efforts))}, stats)
@@ -68,6 +69,11 @@ def test_a_divergence_restarts_with_smaller_steps():
     efforts, kept = scripted([DIVERGED, GOOD])
     assert efforts[1].target_accept > efforts[0].target_accept
     assert kept == [2] * 8
+
+
+def test_repeated_divergences_cut_the_steps_down_to_a_floor():
+    efforts, _ = scripted([DIVERGED] * 5 + [GOOD], least_step=0.05)
+    assert [e.max_step for e in efforts[2:]] == pytest.approx([0.2, 0.08, 0.05, 0.05])
 
 
 @pytest.mark.parametrize("verdict", [SHORT, DIVERGED, Diagnostics(2, 5, 0)])
