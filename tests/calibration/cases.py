@@ -72,6 +72,7 @@ SIMULATED = {
     "every family": _simulated({"families": MIXED}, covariates="group + noise"),
     "linear": _simulated({"families": ("linear",) * 3}, kind=LinearModel),
     "shared speed": _simulated({"shared_speed": True}, kind=SharedSpeedLogisticModel),
+    "feature speeds": _simulated({"zeta_std": 0.4}, feature_speeds=True),
     "two subtypes": _simulated({"offsets": TWO_TYPES}, {"n": 200}, subtypes=2),
     "three subtypes": _simulated({"offsets": THREE_TYPES, "n_sources": 2}, {"n": 300}, subtypes=3),
 }

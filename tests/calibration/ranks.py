@@ -97,7 +97,7 @@ def calibrate(families, n_sources, covariates, n):
     return pd.DataFrame([row for row in joblib.Parallel(n_jobs=-1)(jobs()) if row])
 
 
-def main(n=200):
+def main(n=210):
     for name, design in DESIGNS.items():
         ranks = calibrate(*design, n)
         converged = ranks.pop("converged")

@@ -11,11 +11,12 @@ from tests.simulator import CUTS, Truth
 
 EFFECTS = {"tau_effect": -3.0, "xi_effect": 0.4}
 DESIGNS = {
-    "Gaussian": (LogisticModel, {}, None),
-    "Gaussian, covariates": (LogisticModel, EFFECTS, "group + noise"),
-    "every family": (LogisticModel, {"families": MIXED}, None),
-    "linear": (LinearModel, {"families": ("linear",) * 3}, None),
-    "shared speed": (SharedSpeedLogisticModel, {"shared_speed": True}, None),
+    "Gaussian": (LogisticModel, {}, {}),
+    "Gaussian, covariates": (LogisticModel, EFFECTS, {"covariates": "group + noise"}),
+    "every family": (LogisticModel, {"families": MIXED}, {}),
+    "linear": (LinearModel, {"families": ("linear",) * 3}, {}),
+    "shared speed": (SharedSpeedLogisticModel, {"shared_speed": True}, {}),
+    "feature speeds": (LogisticModel, {"zeta_std": 0.4}, {"feature_speeds": True}),
 }
 
 
@@ -34,6 +35,7 @@ def true_values(truth, fit, subjects):
         "g": g,
         "v0": slope / np.where(truth.linear, 1, (g + 1) ** 2 / g),
         "noise_std": truth.noise_std / span,
+        "zeta_std": truth.zeta_std,
         "cutpoints": CUTS,
         "tau_effect": [truth.tau_effect, 0],
         "xi_effect": [truth.xi_effect, 0],
@@ -41,11 +43,11 @@ def true_values(truth, fit, subjects):
     }
 
 
-def ranks(kind, options, covariates, seed):
+def ranks(kind, options, settings, seed):
     """The share of the draws below the truth, for each entry of each variable."""
     truth = Truth(seed=seed, **options)
     table, subjects = truth.cohort()
-    fit = kind(truth.features, 1, covariates).fit(table, seed=seed, cores=1, progress=False)
+    fit = kind(truth.features, 1, **settings).fit(table, seed=seed, cores=1, progress=False)
     draws, rows = fit.population.values, []
     for name, value in true_values(truth, fit, subjects).items():
         if name in draws:

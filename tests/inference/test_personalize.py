@@ -1,6 +1,7 @@
 """New subjects' posteriors against brute force."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy.special import expit, logsumexp
 
 from pmprog import ConvergenceWarning, LogisticModel
 from pmprog.inference import personalize
+from pmprog.inference.walks import Gait
 from tests.calibration.subjects import coverage
 from tests.simulator import Truth
 
@@ -42,11 +44,10 @@ def brute_force(fit, rows, draws=500, samples=12_000):
             rng.normal(p["tau_mean"], p["tau_std"], samples),
         )
         shifts, log_weights = rng.normal(size=(samples, 1)) @ p["mixing_matrix"], np.zeros(samples)
+        v0 = p["v0"] * rng.lognormal(0, p["zeta_std"], shifts.shape) if "zeta_std" in p else p["v0"]
         for time, *y in rows:
-            rt = np.exp(xi) * (time - tau)
-            mean = expit(
-                (p["g"] + 1) ** 2 / p["g"] * (np.outer(rt, p["v0"]) + shifts) - np.log(p["g"])
-            )
+            rt = (np.exp(xi) * (time - tau))[:, None]
+            mean = expit((p["g"] + 1) ** 2 / p["g"] * (rt * v0 + shifts) - np.log(p["g"]))
             log_weights += np.nansum(
                 -0.5 * ((y - mean) / p["noise_std"]) ** 2
                 - np.log(p["noise_std"] * np.sqrt(2 * np.pi)),
@@ -60,8 +61,7 @@ def brute_force(fit, rows, draws=500, samples=12_000):
     return mean, np.sqrt(square - mean**2), logsumexp(evidence) - np.log(draws)
 
 
-@pytest.mark.parametrize("name", SUBJECTS)
-def test_agrees_with_importance_sampling_from_the_prior(fit, name):
+def assert_agrees_with_brute_force(fit, name):
     people = fit.personalize(TABLE, seed=0, draws=8000)
     draws = people.draws.sel(subject=name)[["xi", "tau"]].to_dataarray()
     mean, sd, evidence = brute_force(fit, SUBJECTS[name])
@@ -70,6 +70,19 @@ def test_agrees_with_importance_sampling_from_the_prior(fit, name):
     assert people.quality["log_evidence"][people.ids.get_loc(name)] == pytest.approx(
         evidence, abs=0.1
     )
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_agrees_with_importance_sampling_from_the_prior(fit, name):
+    assert_agrees_with_brute_force(fit, name)
+
+
+def test_gradient_steps_agree_with_it_when_features_have_their_own_speeds(monkeypatch):
+    table = replace(TRUTH, zeta_std=0.5).cohort(150)[0]
+    fit = LogisticModel(TRUTH.names, 1, feature_speeds=True).fit(table, seed=0, progress=False)
+    monkeypatch.setattr(personalize, "ENOUGH", 1.01)  # everyone takes the second attempt
+    monkeypatch.setattr(personalize, "_ATTEMPTS", (Gait(1, 6.0, 0), Gait(1, 6.0, 4)))
+    assert_agrees_with_brute_force(fit, "three visits")
 
 
 def test_an_answer_does_not_depend_on_who_else_is_in_the_table(fit):
