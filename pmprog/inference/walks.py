@@ -11,7 +11,7 @@ from pmprog.native.bundle import Bundle
 
 _PROPOSALS = 100_000  # held at a time
 _BURN_IN = 10
-_STEP_SIZES = (0.08, 0.6)
+_LEAST_STEP, _MOST_STEP = 0.08, 0.6
 
 
 class Gait(NamedTuple):
@@ -64,7 +64,7 @@ def _random_numbers(
 ) -> dict[str, np.ndarray]:
     """Step sizes vary from glide to glide, so that they need no tuning."""
     jumps, glides = (draws, gait.jumps, shape[0]), (draws, gait.glides, shape[0])
-    steps = np.exp(rng.uniform(*np.log(_STEP_SIZES), glides))
+    steps = _LEAST_STEP * (_MOST_STEP / _LEAST_STEP) ** rng.random(glides)
     return {
         "proposals": _student((*jumps, shape[1]), gait.dof, rng),
         "thresholds": -rng.standard_exponential(jumps),
@@ -75,7 +75,7 @@ def _random_numbers(
 
 
 def _effective_size(moved: np.ndarray, path: np.ndarray, gait: Gait) -> np.ndarray:
-    """A jump gives a fresh value or repeats the last. A glide may also move only part of the way."""
+    """A jump gives a fresh value or repeats the last. A glide may also move only a little."""
     draw = np.arange(len(moved))[:, None]
     repeats = draw - np.maximum.accumulate(draw * moved, axis=0)
     size = len(moved) ** 2 / (2 * repeats + 1).sum(0)

@@ -179,7 +179,7 @@ class Fit:
         return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:
-        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ..., any `zeta_...` and covariates."""
+        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ..., `zeta_...` and covariates."""
         return known.subjects_from(
             self.population.resized(1000), table, leaspy=not self.diagnostics
         )

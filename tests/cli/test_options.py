@@ -61,6 +61,12 @@ def test_negative_numbers_are_values():
     assert model.event == Event("t", "d")
 
 
+def test_feature_speeds_come_from_the_flag_or_the_file():
+    Path("c.toml").write_text("feature_speeds = true")
+    found = [options.model(settle(line)) for line in ("", "--feature-speeds", "--config c.toml")]
+    assert [model.feature_speeds for model in found] == [False, True, True]
+
+
 def test_check_prints_what_was_understood(run, visits):
     visits.fillna(-4).to_csv("coded.csv", index=False)
     result = run("check coded.csv --missing -4 --feature MMSE=30:0 --covariates carrier")

@@ -49,24 +49,33 @@ def test_a_reopened_model_gives_the_same_answers(way, tmp_path):
         pd.testing.assert_frame_equal(again.subjects.survival(FEW), fit.subjects.survival(FEW))
 
 
+# By format version: one subject's curves, and another's chance of survival.
+KNOWN_ANSWERS = {
+    1: ([6.738103, 1.733858, 0.5169231, 0.5891032, 0.3169368, 2656.014], 0.5189367),
+    2: ([4.688556, 1.787404, 0.7387797, 0.6201431, 0.3591006, 2631.587], 0.9135205),
+}
+
+
 @pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
+@pytest.mark.parametrize("version", range(1, files.FORMAT_VERSION + 1))
 @pytest.mark.parametrize("name", ["fit.nc", "model.nc"])
-def test_files_of_format_version_1_open_and_give_their_known_answers(name):
+def test_files_of_every_format_version_open_and_give_their_known_answers(name, version):
     """The files hold a few draws of a fit to `full_cohort`. They must never be written again."""
-    fit = pmprog.load(Path(__file__).with_name("format_1") / name)
+    fit = pmprog.load(Path(__file__).with_name(f"format_{version}") / name)
+    assert fit.spec.feature_speeds == bool(fit.spec.timing.entry_effect) == (version >= 2)
     assert fit.spec.names == fits.NAMES and fit.spec.causes.terminal == (True, False)
     assert fit.spec.priors == {"tau_std": MODEL.priors["tau_std"]}
     assert fit.arrival.shape == (4, 7) and fit.spec.n_subtypes == 2
     known = {"ID": ["P"], "tau": 70, "xi": 0.2, "sources_0": 1, "sources_1": -1}
+    known |= dict.fromkeys(fit.spec.traits[4:], 0.5)
     people = fit.subjects_from(pd.DataFrame(known | {"group": 1, "arm": "β/δ", "noise": 55}))
     curves = people.estimate(pd.DataFrame({"ID": ["P"], "TIME": 72}))["mean"]
-    np.testing.assert_allclose(
-        curves, [6.738103, 1.733858, 0.5169231, 0.5891032, 0.3169368, 2656.014], rtol=1e-5
-    )
+    expected, survival = KNOWN_ANSWERS[version]
+    np.testing.assert_allclose(curves, expected, rtol=1e-5)
     assert len(fit.personalize(fit.simulate(3, seed=0), seed=0, draws=50).summary()) == 3
     if name == "fit.nc":
         later = pd.DataFrame({"ID": ["site/é s00001"], "TIME": 80})
-        assert fit.subjects.survival(later)["probability"][0] == pytest.approx(0.5189367, rel=1e-5)
+        assert fit.subjects.survival(later)["probability"][0] == pytest.approx(survival, rel=1e-5)
 
 
 def test_a_model_with_every_option_pickles():

@@ -17,6 +17,7 @@ from tests.results.fits import NAMES, draws
 VISITS = fits.plain_cohort()
 ONE = pd.DataFrame({"ID": "P", "TIME": [70.0], "y0": 0.4, "y1": 0.5, "y2": 0.3})
 KNOWN = {"ID": ["P"], "tau": 72.0, "xi": 0.4, "sources_0": 1.0, "sources_1": -0.5}
+ZETA = {f"zeta_{name}": 0.3 * (k - 2.5) for k, name in enumerate(NAMES)}
 COVARIATES = {"group": 1, "arm": "usual care", "noise": 55.0}
 
 
@@ -118,7 +119,7 @@ def test_forecasts_are_values_that_could_be_measured():
 
 @pytest.mark.parametrize(("k", "threshold"), list(enumerate([20, 2.5, 0.5, 0.3, 0.6, 2700])))
 def test_the_curve_is_at_the_threshold_when_it_crosses(k, threshold):
-    people = one_draw(fits.full()).subjects_from(pd.DataFrame(KNOWN | COVARIATES))
+    people = one_draw(fits.full()).subjects_from(pd.DataFrame(KNOWN | ZETA | COVARIATES))
     time = people.crossing(NAMES[k], threshold).loc["P", "median"]
     assert people.estimate(at(time))["median"][k] == pytest.approx(threshold)
 
@@ -154,6 +155,7 @@ def test_a_contrast_is_the_difference_between_two_typical_subjects():
         xi=x @ draws(fit, "xi_effect")[0],
         sources_0=0,
         sources_1=0,
+        **dict.fromkeys(ZETA, 0),
     )
     times = fit.subjects_from(known).crossing(NAMES[0], 20)["median"]
     table = fit.contrast(*profiles.to_dict("records"), NAMES[0], 20)
@@ -276,6 +278,13 @@ def test_simulated_subjects_follow_the_population():
     curves = fit.subjects_from(truth[:300]).estimate(visits[:600])["mean"].to_numpy()
     residuals = visits[fit.spec.names][:600] - curves.reshape(-1, 3)
     np.testing.assert_allclose(residuals.std(), draws(fit, "noise_std")[0], rtol=0.12)
+
+
+def test_simulated_subjects_enter_at_their_age_at_entry():
+    visits = VISITS.assign(entry=VISITS.groupby("ID")["TIME"].transform("min"))
+    fit = quick(LogisticModel(["y0", "y1"], covariates="entry"), visits)
+    first = fit.simulate(20, seed=0).groupby("ID").first()
+    np.testing.assert_allclose(first["TIME"], first["entry"])
 
 
 def test_dated_visits_are_forecast_by_date_after_saving(tmp_path):
