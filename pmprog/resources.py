@@ -1,6 +1,7 @@
 """Memory, threads and tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache, partial, update_wrapper
 from typing import Any
@@ -30,6 +31,14 @@ def _pools() -> Any:
 def single_blas_thread() -> AbstractContextManager[Any]:
     """Idle BLAS threads spin, and would take cores from the chains."""
     return _pools().limit(limits=1)
+
+
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T], cores: int | None) -> list[R]:
+    """For work that releases the interpreter lock. By default it uses every core."""
+    import joblib
+
+    with ThreadPoolExecutor(cores or joblib.cpu_count()) as pool:
+        return list(pool.map(function, items))
 
 
 def task(function: Callable[..., Any], *args: Any) -> Any:

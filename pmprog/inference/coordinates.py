@@ -14,6 +14,7 @@ from pmprog.inference.subject_block import SubjectBlock
 from pmprog.model.parameters import parameters
 from pmprog.model.spec import Spec
 from pmprog.native.bundle import Bundle
+from pmprog.resources import in_threads
 
 _DENSITY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
 _REPLACED = ("log_g_mean", "g_linear", "log_v0", "log_speed", "betas")
@@ -83,28 +84,29 @@ class Coordinates:
         )
         return Density(population.posterior, data)
 
-    def _call(self, mode: int, x: np.ndarray, gradient: np.ndarray) -> float:
-        result = ctypes.c_double()
-        self._own["subjects"].update(mode=mode)
-        pointers = x.ctypes.data, gradient.ctypes.data, ctypes.addressof(result), self._own.address
-        return -np.inf if self._function(len(x), *pointers) else result.value
-
     def log_density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """Up to a constant, with its gradient."""
-        gradient = np.empty(len(x))
-        return self._call(memory.GRADIENT, np.ascontiguousarray(x), gradient), gradient
+        x, gradient, result = np.ascontiguousarray(x), np.empty(len(x)), ctypes.c_double()
+        pointers = x.ctypes.data, gradient.ctypes.data, ctypes.addressof(result), self._own.address
+        return -np.inf if self._function(len(x), *pointers) else result.value, gradient
 
-    def decode(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The flat parameters and the traits at each position. The traits overwrite its `z`."""
-        rows, workspace = positions.reshape(-1, positions.shape[-1]), self._own["subjects"]
-        flats = np.empty((len(rows), self.slots.size))
-        for flat, x in zip(flats, rows, strict=True):
-            self._call(memory.PLACE, x, x)
-            flat[:], x[self.size :] = workspace["value"]["flat"], workspace["traits"].ravel()
-        leading = positions.shape[:-1]
-        return flats.reshape(*leading, -1), rows[:, self.size :].reshape(
-            *leading, *self.block.shape
-        )
+    def _decode_chain(self, positions: np.ndarray, data: Bundle) -> np.ndarray:
+        flats = np.empty((len(positions), self.slots.size))
+        data["subjects"].update(mode=memory.PLACE)
+        job = Bundle(memory.DECODING, posterior=data, posterior_routine=population.posterior)
+        job.update(positions=positions, flats=flats)
+        job.run(population.decode)
+        data["subjects"].update(mode=memory.GRADIENT)
+        return flats
+
+    def decode(self, positions: np.ndarray, cores: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The flat parameters and the traits at (chain, draw) positions, which must be contiguous.
+
+        The traits overwrite each position's `z`.
+        """
+        flats = in_threads(lambda x: self._decode_chain(x, self.density().data), positions, cores)
+        traits = positions[..., self.size :].reshape(*positions.shape[:2], *self.block.shape)
+        return np.array(flats), traits
 
     def unconstrain(self, flats: np.ndarray) -> np.ndarray:
         """The population coordinates, before whitening, of rows of flat parameters."""
@@ -119,7 +121,7 @@ class Coordinates:
         x = np.r_[
             np.linalg.solve(self.whitening, u - self.location), np.zeros(np.prod(self.block.shape))
         ]
-        return self.decode(x[None])[0][0]
+        return self._decode_chain(x[None], self._own)[0]
 
     def encode(self, u: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """The position that has these unwhitened population coordinates and traits."""

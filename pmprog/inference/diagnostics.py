@@ -1,18 +1,18 @@
 """The convergence verdict, shared by the progression model and the classifier."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
-import joblib
 import numpy as np
 
 from pmprog.inference import mixing
+from pmprog.resources import in_threads
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
 FEW_SUBJECTS = 15
+_COLUMNS = 32
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,35 +87,39 @@ def varying(draws: np.ndarray) -> np.ndarray:
     return flat[..., ~(np.isnan(flat).all((0, 1)) | (flat == flat[0, 0]).all((0, 1)))]
 
 
-def _chunks(variables: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    for draws in variables:
-        for start in range(0, draws.shape[2], 32):
-            chunk = draws[:, :, start : start + 32]
-            yield chunk.reshape(*chunk.shape[:2], -1)
+def _by_column(
+    statistic: Callable[[np.ndarray], np.ndarray], draws: np.ndarray, cores: int | None
+) -> np.ndarray:
+    """A few entries of the third axis at a time, which bounds the memory."""
+
+    def compute(start: int) -> np.ndarray:
+        return statistic(draws[:, :, start : start + step].reshape(*draws.shape[:2], -1))
+
+    step = max(_COLUMNS // draws[0, 0, 0].size, 1)
+    return np.concatenate(in_threads(compute, range(0, draws.shape[2], step), cores))
 
 
 def diagnose(
     population: Mapping[str, np.ndarray],
     diverging: np.ndarray,
-    subjects: Sequence[np.ndarray] = (),
+    subjects: np.ndarray | None = None,
+    cores: int | None = None,
 ) -> Diagnostics:
     """Judge draws whose first two axes are chain and draw; for `subjects` the third is subject."""
-    names, rhats, sizes = [], [], []
-    for name, draws in population.items():
-        if (columns := varying(draws)).size:
-            names.append(name)
-            rhats.append(np.max(mixing.rhat(columns)))
-            sizes.append(np.min(mixing.ess(columns)))
+    columns = {name: varying(draws) for name, draws in population.items()}
+    names = [name for name, draws in columns.items() for _ in range(draws.shape[2])]
     if not names:  # no chain ever moved
         return Diagnostics(np.inf, 0.0, int(diverging.sum()), worst="every variable")
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        by_chunk = [rhat.max() for rhat in pool.map(mixing.rhat, _chunks(subjects))]
-    shortfall = np.maximum((np.array(rhats) - 1) / (MAX_RHAT - 1), MIN_ESS / np.array(sizes))
-    return Diagnostics(
-        max_rhat=float(np.max(rhats)),
-        min_ess_bulk=float(np.min(sizes)),
+    joined = np.dstack(list(columns.values()))
+    rhats, sizes = (_by_column(statistic, joined, cores) for statistic in (mixing.rhat, mixing.ess))
+    shortfall = np.maximum((rhats - 1) / (MAX_RHAT - 1), MIN_ESS / sizes)
+    found = Diagnostics(
+        max_rhat=float(rhats.max()),
+        min_ess_bulk=float(sizes.min()),
         divergences=int(diverging.sum()),
-        max_subject_rhat=float(np.max(by_chunk)) if by_chunk else None,
-        n_subjects=subjects[0].shape[2] if subjects else None,
         worst=names[int(np.argmax(shortfall))],
     )
+    if subjects is None:
+        return found
+    highest = float(_by_column(mixing.rhat, subjects, cores).max())
+    return replace(found, max_subject_rhat=highest, n_subjects=subjects.shape[2])

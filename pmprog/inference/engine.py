@@ -81,20 +81,20 @@ class _Chains:
         distance = np.sqrt(np.einsum("cdi,cdi->i", late, late) / late[..., 0].size)
         # Among many subjects some always have long tails, so they are allowed more.
         self.settled = distance[: self.c.size].max() < 3 and distance.max() < 6
-        flats, traits = self.c.decode(run.positions)
+        flats, traits = self.c.decode(run.positions, self.budget.cores)
         count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
         kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
         self.recent = flats[:, kept], traits[:, kept]
         return Draws({"flats": flats, "traits": traits}, run.stats)
 
 
-def _judge(c: Coordinates, draws: Draws) -> Diagnostics:
+def _judge(c: Coordinates, draws: Draws, cores: int | None) -> Diagnostics:
     flats, traits = draws.posterior["flats"], draws.posterior["traits"]
     if c.spec.n_sources:
         symmetry.align_sources(c.slots, flats, traits)
     if c.spec.n_subtypes > 1:
         symmetry.align_subtypes(c.slots, flats)
-    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], [traits])
+    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], traits, cores)
 
 
 def _warm_chains(
@@ -126,7 +126,7 @@ def sample(
         chains = _warm_chains(spec, cohort, point, budget, rng, step)
         draws, diagnostics = sample_until_converged(
             chains.run,
-            lambda draws: _judge(chains.c, draws),
+            lambda draws: _judge(chains.c, draws, budget.cores),
             budget.effort,
             rounds=budget.rounds,
             growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),

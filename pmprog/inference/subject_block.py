@@ -33,11 +33,10 @@ class Sites(NamedTuple):
     slack: np.ndarray
 
 
-def _tail_functions() -> dict[str, int]:
+def _student_cdf() -> int:
     from numba.extending import get_cython_function_address as address
 
-    names = {"log_ndtr": "__pyx_fuse_1log_ndtr", "stdtr": "__pyx_fuse_0stdtr"}  # for doubles
-    return {key: address("scipy.special.cython_special", name) for key, name in names.items()}
+    return address("scipy.special.cython_special", "__pyx_fuse_0stdtr")  # for doubles
 
 
 class SubjectBlock:
@@ -71,7 +70,7 @@ class SubjectBlock:
             "speed_weight": np.zeros(k),
             "membership": self.layout.to_lanes(np.zeros((n, m))),
             "slack": self.layout.to_lanes(slack),
-            **(_tail_functions() if any(censored) else {}),
+            "stdtr": _student_cdf() if series.censored_student_t in routines else 0,
         }
         self.set_sites(
             Sites(np.zeros((n, k, 3)), speed, np.full(k, 1 / k), np.zeros((n, m)), slack)
@@ -110,7 +109,7 @@ class SubjectBlock:
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
             **{"line": (2,), "term": (1,), "base": (k, 5), "design": (k, traits - 1)},
             "speeds": (len(self.speeds), 5),
-            "work": (longest, 2),
+            "work": (longest, 3),
             "gamma": (4 * longest, 4),
             "solve": (3, traits),
             "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),

@@ -12,6 +12,7 @@ from pmprog.native.lanes import (
     bits_and,
     bits_left,
     bits_right,
+    splat,
     where_less,
 )
 
@@ -22,6 +23,21 @@ def _polynomial(f: Callable[..., np.ndarray], degree: int, *domain: float) -> tu
     return tuple(fitted.convert(kind=np.polynomial.Polynomial).coef.tolist())
 
 
+def _scaled_tail(u: np.ndarray) -> np.ndarray:
+    """The normal tail beyond `x`, over `t exp(-x^2 / 2)`, for `t = (u + 1) / 2` as below.
+
+    Far out, where the tail underflows, it is Laplace's continued fraction.
+    """
+    t = (u + 1) / 2
+    x = fraction = _KNEE / t - _KNEE
+    for depth in range(40, 0, -1):
+        fraction = x + depth / fraction
+    near = [math.erfc(a / math.sqrt(2)) / 2 * math.exp(a * a / 2) for a in np.minimum(x, 10)]
+    return np.where(x < 10, near, 1 / (fraction * math.sqrt(2 * math.pi))) / t
+
+
+_KNEE = 5.0
+_TAIL = _polynomial(_scaled_tail, 15, -1, 1)[::-1]
 _LN2 = math.log(2)
 _EXP = _polynomial(np.exp, 8, -_LN2 / 2, _LN2 / 2)
 _ATANH = _polynomial(lambda u: 2 * np.arctanh(np.sqrt(u)) / np.sqrt(u), 5, 0, 0.0295)
@@ -42,25 +58,32 @@ def _clip(x: Lanes) -> Lanes:
 
 
 @inline
-def _exp(x: Lanes) -> Lanes:
+def _reduce(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A small `r` and a power of two whose product with `exp(r)` is `exp(x)`."""
     shifted = x * (1 / _LN2) + _ROUND
-    r = x - (shifted - _ROUND) * _LN2
-    r2, c = r * r, _EXP
-    even = c[0] + r2 * (c[2] + r2 * (c[4] + r2 * (c[6] + r2 * c[8])))
-    odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * c[7]))
-    return (even + r * odd) * bits_left(shifted, 52)
+    return x - (shifted - _ROUND) * _LN2, bits_left(shifted, 52)
 
 
 @inline
 def exp(x: Lanes) -> Lanes:
     """To a relative error of 2e-12."""
-    return _exp(_clip(x))
+    r, power = _reduce(_clip(x))
+    r2, c = r * r, _EXP
+    even = c[0] + r2 * (c[2] + r2 * (c[4] + r2 * (c[6] + r2 * c[8])))
+    odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * c[7]))
+    return (even + r * odd) * power
 
 
 @inline
-def exp_minus(x: Lanes) -> Lanes:
-    """`exp(-x)`, with the sign folded into the constants."""
-    return _exp(-_clip(x))
+def odds(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Two positive numbers whose ratio is `exp(x)`, to a relative error of 3e-12.
+
+    A Pade approximant is shorter than a polynomial, and a sigmoid has to divide anyway.
+    """
+    r, power = _reduce(_clip(x))
+    r2 = r * r
+    even, odd = (r2 + 180.0) * r2 + 1680.0, 20.0 * r2 + 840.0
+    return (even + r * odd) * power, even - r * odd
 
 
 @inline
@@ -77,7 +100,20 @@ def log(x: Lanes) -> Lanes:
 
 @inline
 def sigmoid(x: Lanes) -> Lanes:
-    return 1.0 / (1.0 + exp_minus(x))
+    up, down = odds(x)
+    return up / (up + down)
+
+
+@inline
+def log_normal_cdf(x: Lanes) -> Lanes:
+    """To an absolute error of 1e-10."""
+    t = _KNEE / (_KNEE + where_less(x, 0.0, -x, x))
+    u, series = 2.0 * t - 1.0, splat(0.0)
+    for coefficient in _TAIL:
+        series = series * u + coefficient
+    log_bell = -0.5 * x * x
+    value = log(where_less(x, 0.0, t * series, 1.0 - t * series * exp(log_bell)))
+    return value + where_less(x, 0.0, log_bell, 0.0)
 
 
 @inline

@@ -29,13 +29,13 @@ def test_rhat_and_ess_are_those_of_arviz(length):
 def test_each_criterion_counts():
     good, subjects = np.random.default_rng(0).normal(size=(2, 4, 500, 40))
     apart = good + np.eye(4)[0, :, None, None]
-    assert diagnose({"a": good, "unused": good * np.nan}, CALM, [subjects]).converged
+    assert diagnose({"a": good, "unused": good * np.nan}, CALM, subjects).converged
     assert "divergent" in repr(diagnose({"a": good}, ~CALM))
     assert "worst for b" in repr(diagnose({"a": good, "b": apart}, CALM))
     assert "Bulk ESS" in repr(diagnose({"a": good[:, :50]}, CALM))
-    assert "A subject's R-hat" in repr(diagnose({"a": good}, CALM, [apart]))
-    assert "5 subjects" in repr(diagnose({"a": good}, ~CALM, [subjects[..., :5]]))
-    assert diagnose({"a": good}, CALM, [subjects[..., :5]]).converged
+    assert "A subject's R-hat" in repr(diagnose({"a": good}, CALM, apart))
+    assert "5 subjects" in repr(diagnose({"a": good}, ~CALM, subjects[..., :5]))
+    assert diagnose({"a": good}, CALM, subjects[..., :5]).converged
     assert not diagnose({"a": good * 0}, CALM).converged
 
 

@@ -75,7 +75,7 @@ def case(name):
 
 def declared_point(c, x):
     """The free variables of the PyMC model at `x`, and the triangular factor of `betas`."""
-    flats, traits = c.decode(x[None].copy())
+    (flats,), (traits,) = c.decode(x[None, None].copy())
     values = {k: v[0] for k, v in to_variables(c.spec, c.slots, flats).items()}
     traits = traits[0] + np.eye(traits.shape[-1])[1] * c.spec.timing.centre
     traits, zeta = np.split(traits, [2 + c.spec.n_sources], axis=1)
@@ -143,7 +143,7 @@ def test_gradient_matches_finite_differences(name, seed):
 def test_encoding_undoes_decoding(name):
     c = case(name)[0]
     x = random_position(c, 1)
-    flats, traits = c.decode(x[None].copy())
+    (flats,), (traits,) = c.decode(x[None, None].copy())
     np.testing.assert_allclose(c.encode(c.unconstrain(flats[0]), traits[0]), x, atol=1e-7)
 
 

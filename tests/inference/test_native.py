@@ -25,6 +25,8 @@ def tabulate(d):
         )
         d.out[2, i] = stirling - special.log(product)
         d.out[3, i] = digamma
+        d.out[5, i] = special.sigmoid(d.x[i])
+        d.out[6, i] = special.log_normal_cdf(d.x[i] * d.x[i] * d.x[i] * 1e-4)
     return 0.0
 
 
@@ -39,7 +41,7 @@ def normal(n, x, gradient, value, d):
 
 def test_lane_functions_match_scipy():
     x = np.linspace(-290, 290, 500 * WIDTH).reshape(-1, WIDTH)
-    out = np.zeros((5, *x.shape))
+    out = np.zeros((7, *x.shape))
     Bundle(TABLE, x=x, out=out).run(tabulate)
     positive = out[4]
     np.testing.assert_allclose(out[0], np.exp(x), rtol=2e-12)
@@ -47,6 +49,8 @@ def test_lane_functions_match_scipy():
     log_gamma = out[2] + 0.5 * np.log(2 * np.pi)
     np.testing.assert_allclose(log_gamma, scipy.gammaln(positive), atol=1e-9, rtol=1e-12)
     np.testing.assert_allclose(out[3], scipy.digamma(positive), atol=2e-9, rtol=1e-12)
+    np.testing.assert_allclose(out[5], scipy.expit(x), rtol=3e-12)
+    np.testing.assert_allclose(out[6], scipy.log_ndtr(x**3 * 1e-4), atol=1e-10, rtol=1e-14)
 
 
 def test_a_field_of_the_wrong_shape_is_refused():

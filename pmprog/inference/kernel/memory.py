@@ -61,7 +61,6 @@ SUBJECTS = BundleType(
     linear=integers(),
     steps=integers(),
     limits=floats(2),
-    log_ndtr=INTEGER,
     stdtr=INTEGER,
     event=INTEGER,  # an address, or 0
     mixture=INTEGER,
@@ -105,7 +104,7 @@ SUBJECTS = BundleType(
     solve=lanes(2),  # (3, trait)
     staged=lanes(),  # (trait,) `z` on its way in, then what is on its way out
     staged_by_lane=floats(2),  # the same memory
-    work=lanes(2),  # (row, 2) for `series`
+    work=lanes(2),  # (row, 3) for `series`
     normaliser=floats(2),
     gamma=lanes(2),
     spare=lanes(2),  # for `events` and `subtypes`
@@ -130,6 +129,10 @@ POSTERIOR = BundleType(
     # Scratch space.
     jacobian=floats(2),  # (2, coordinate) the transform's derivative, and that of its log
     mirror=floats(2),  # (2, K) the Householder vector and its gradient
+)
+
+DECODING = BundleType(
+    posterior=POSTERIOR, posterior_routine=INTEGER, positions=floats(2), flats=floats(2)
 )
 
 # Transforms of a population coordinate. BETWEEN is ABOVE + BELOW.

@@ -11,12 +11,12 @@ from typing import Any
 from pmprog.inference.kernel.memory import EMPTY, SERIES, SITES
 from pmprog.native.compiling import call, inline, routine
 from pmprog.native.lanes import WIDTH, Lanes, lane, splat, total, where_less, with_lane
-from pmprog.native.special import SHIFT, exp, exp_minus, log, log_gamma_parts, sigmoid
+from pmprog.native.special import SHIFT, exp, log, log_gamma_parts, log_normal_cdf, odds, sigmoid
 
 type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
-_ETA, _ODDS = range(2)  # columns of `work`
+_ETA, _UP, _DOWN = range(3)  # columns of `work`
 # Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
 # density. The default priors put it ten standard deviations out, and the density is cut off there.
 _LARGEST = 1e8
@@ -36,7 +36,7 @@ def _fold(d: Any, block: int, sums: Lanes) -> Lanes:
 
 @inline
 def _logits(d: Any, block: int, k: int) -> None:
-    """Fill `work` with each cell's logit and the odds against it.
+    """Fill `work` with each cell's logit and its odds, as `up` to `down`.
 
     Several short loops run faster than one long one, as the processor can overlap their turns.
     """
@@ -46,12 +46,17 @@ def _logits(d: Any, block: int, k: int) -> None:
     start, length = d.rows[block, k, 0], d.rows[block, k, 1]
     for j in range(length):
         eta = work[j, _ETA] = intercept + slope * time[start + j]
-        work[j, _ODDS] = exp_minus(eta)
+        work[j, _UP], work[j, _DOWN] = odds(eta)
 
 
 @inline
-def _series(cell: Any, d: Any, block: int, k: int, constants: Any) -> tuple[Lanes, Lanes]:
-    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients."""
+def _series(
+    cell: Any, d: Any, block: int, k: int, constants: Any, scale: float
+) -> tuple[Lanes, Lanes]:
+    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients.
+
+    `scale` is a factor that `cell` leaves out of the density, the score and the information.
+    """
     start, length = d.rows[block, k, 0], d.rows[block, k, 1]
     value = level = trend = first = second = splat(0.0)
     for j in range(length):
@@ -64,13 +69,13 @@ def _series(cell: Any, d: Any, block: int, k: int, constants: Any) -> tuple[Lane
         first += _filled(y, one)
         second += _filled(y, two)
         if d.mode == SITES:
-            sums, weight = d.site_sums, _filled(y, information)
+            sums, weight = d.site_sums, _filled(y, information) * scale
             sums[block, k, 0] += weight
             sums[block, k, 1] += weight * t
             sums[block, k, 2] += weight * d.work[j, _ETA]
-            sums[block, k, 3] += score
-    d.term[0] += _fold(d, block, value)
-    d.line[0], d.line[1] = _fold(d, block, level), _fold(d, block, trend)
+            sums[block, k, 3] += score * scale
+    d.term[0] += _fold(d, block, value) * scale
+    d.line[0], d.line[1] = _fold(d, block, level) * scale, _fold(d, block, trend) * scale
     return first, second
 
 
@@ -79,7 +84,7 @@ def _residual(d: Any, k: int, j: int, y: Lanes, sharpness: float) -> tuple[Lanes
     """The standardised residual, and how fast it falls with `eta`."""
     if d.linear[k]:
         return (y - d.work[j, _ETA]) * sharpness, splat(sharpness)
-    mean = 1.0 / (1.0 + d.work[j, _ODDS])
+    mean = d.work[j, _UP] / (d.work[j, _UP] + d.work[j, _DOWN])
     return (y - mean) * sharpness, (mean - mean * mean) * sharpness
 
 
@@ -88,6 +93,13 @@ def _gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     sharpness, normaliser = constants
     z, rate = _residual(d, k, j, y, sharpness)
     return normaliser - 0.5 * z * z, z * rate, rate * rate, z * z - 1.0, splat(0.0)
+
+
+@inline
+def _squares(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    """What remains of `_gaussian` when all that can be done once a series is left until then."""
+    residual, rate = _residual(d, k, j, y, 1.0)
+    return splat(0.0), residual * rate, rate * rate, residual * residual, splat(1.0)
 
 
 @inline
@@ -108,44 +120,57 @@ def _student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
 
 
 @inline
-def _log_cdf(d: Any, z: float, dof: float) -> float:
-    """By scipy's compiled functions. `dof` is 0 for the normal."""
-    return math.log(call(d.stdtr, (dof, z, 0))) if dof else call(d.log_ndtr, (z, 0))
+def _normal_tail(d: Any, k: int, edge: Lanes, side: Lanes) -> tuple[Lanes, Lanes]:
+    return log_normal_cdf(edge), splat(0.0)
 
 
 @inline
-def _censor(d: Any, k: int, j: int, y: Lanes, cell: Cell, dof: float) -> Cell:
+def _student_tail(d: Any, k: int, edge: Lanes, side: Lanes) -> tuple[Lanes, Lanes]:
+    """The log CDF, by scipy's compiled function, and its slope in `dof`, by a difference."""
+    dof, tail, slope = d.value.dof[k], splat(0.0), splat(0.0)
+    for i in range(WIDTH):
+        if lane(side, i):
+            here = math.log(call(d.stdtr, (dof, lane(edge, i), 0)))
+            there = math.log(call(d.stdtr, (dof * (1 + 1e-7), lane(edge, i), 0)))
+            tail, slope = (
+                with_lane(tail, i, here),
+                with_lane(slope, i, (there - here) / (dof * 1e-7)),
+            )
+    return tail, slope
+
+
+@inline
+def _censor(d: Any, k: int, j: int, y: Lanes, cell: Cell, log_cdf: Any) -> Cell:
     """Replace the density by the probability of the tail, where a value is at a limit."""
     sigma = d.value.noise_std[k]
     side = _filled(y, where_less(d.limits[k, 0], y, where_less(y, d.limits[k, 1], 0.0, -1.0), 1.0))
-    if total(side * side) == 0:
+    censored = side * side
+    if total(censored) == 0:
         return cell
     density, score, information, one, two = cell
     z, rate = _residual(d, k, j, y, 1 / sigma)
-    for i in range(WIDTH):
-        sign = lane(side, i)
-        if sign:
-            edge = sign * lane(z, i)
-            tail = _log_cdf(d, edge, dof)
-            ratio = math.exp(lane(density, i) - tail) * sigma
-            density = with_lane(density, i, tail)
-            score = with_lane(score, i, -sign * ratio * lane(rate, i))
-            share = min(max(ratio * (ratio + edge), 0.0), 1.0)
-            information = with_lane(information, i, share * lane(information, i))
-            one = with_lane(one, i, -ratio * edge)
-            if dof:  # there is no closed form
-                two = with_lane(two, i, (_log_cdf(d, edge, dof * (1 + 1e-7)) - tail) / (dof * 1e-7))
-    return density, score, information, one, two
+    edge = side * z
+    tail, dof_slope = log_cdf(d, k, edge, side)
+    ratio = exp(density - tail) * sigma
+    share = ratio * (ratio + edge)
+    share = where_less(share, 0.0, 0.0, where_less(share, 1.0, share, 1.0))
+    return (
+        where_less(0.0, censored, tail, density),
+        where_less(0.0, censored, -side * ratio * rate, score),
+        where_less(0.0, censored, share * information, information),
+        where_less(0.0, censored, -ratio * edge, one),
+        where_less(0.0, censored, dof_slope, two),
+    )
 
 
 @inline
 def _censored_gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
-    return _censor(d, k, j, y, _gaussian(d, k, j, y, constants), 0.0)
+    return _censor(d, k, j, y, _gaussian(d, k, j, y, constants), _normal_tail)
 
 
 @inline
 def _censored_student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
-    return _censor(d, k, j, y, _student_t(d, k, j, y, constants), constants[2])
+    return _censor(d, k, j, y, _student_t(d, k, j, y, constants), _student_tail)
 
 
 @inline
@@ -165,8 +190,8 @@ def _gamma_terms(d: Any, block: int, k: int, precision: float, steps: float) -> 
     work, gamma = d.work, d.gamma
     start, length = d.rows[block, k, 0], d.rows[block, k, 1]
     for j in range(length):
-        y, alpha = d.y[start + j], precision / (1.0 + work[j, _ODDS])
-        beta = alpha * work[j, _ODDS]
+        y, unit = d.y[start + j], precision / (work[j, _UP] + work[j, _DOWN])
+        alpha, beta = unit * work[j, _UP], unit * work[j, _DOWN]
         gamma[4 * j, 0], gamma[4 * j + 1, 0] = alpha + y, alpha
         gamma[4 * j + 2, 0], gamma[4 * j + 3, 0] = beta + (steps - y), beta
     for i in range(4 * length):
@@ -207,18 +232,23 @@ def _ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     return log(above * below * (1.0 - overlap)), below - above, information, zero, zero
 
 
+@inline
+def _bernoulli(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    up, down = d.work[j, _UP], d.work[j, _DOWN]
+    unit, zero = 1.0 / (up + down), splat(0.0)
+    mean, rest = up * unit, down * unit
+    return log(where_less(y, 0.5, rest, mean)), y - mean, mean * rest, zero, zero
+
+
 # A feature's log normaliser and its slope are the same in every block, so the first keeps them.
 
 
 @inline
-def _normal_series(cell: Any, d: Any, block: int, k: int) -> float:
+def _normal_constants(d: Any, block: int, k: int) -> tuple[float, float]:
     sharpness = 1 / d.value.noise_std[k]
     if block == 0:
         d.normaliser[k, 0] = math.log(sharpness) - _HALF_LOG_2PI
-    _logits(d, block, k)
-    log_sigma_pull, _ = _series(cell, d, block, k, (sharpness, d.normaliser[k, 0]))
-    d.partial.noise_std[k] += log_sigma_pull * sharpness
-    return 0.0
+    return sharpness, d.normaliser[k, 0]
 
 
 @inline
@@ -229,7 +259,8 @@ def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
         kept[k, 0] = ratio + math.log(sharpness / math.sqrt(dof * math.pi))
         kept[k, 1] = 0.5 * (slope - 1 / dof)
     _logits(d, block, k)
-    log_sigma_pull, dof_pull = _series(cell, d, block, k, (sharpness, kept[k, 0], dof, kept[k, 1]))
+    constants = sharpness, kept[k, 0], dof, kept[k, 1]
+    log_sigma_pull, dof_pull = _series(cell, d, block, k, constants, 1.0)
     d.partial.noise_std[k] += log_sigma_pull * sharpness
     d.partial.dof[k] += dof_pull
     return 0.0
@@ -237,12 +268,22 @@ def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
 
 @routine(SERIES)
 def gaussian(d: Any, block: int, k: int) -> float:
-    return _normal_series(_gaussian, d, block, k)
+    sharpness, normaliser = _normal_constants(d, block, k)
+    _logits(d, block, k)
+    squares, count = _series(_squares, d, block, k, 0.0, sharpness * sharpness)
+    squares *= sharpness * sharpness
+    d.term[0] += _fold(d, block, normaliser * count - 0.5 * squares)
+    d.partial.noise_std[k] += (squares - count) * sharpness
+    return 0.0
 
 
 @routine(SERIES)
 def censored_gaussian(d: Any, block: int, k: int) -> float:
-    return _normal_series(_censored_gaussian, d, block, k)
+    constants = _normal_constants(d, block, k)
+    _logits(d, block, k)
+    log_sigma_pull, _ = _series(_censored_gaussian, d, block, k, constants, 1.0)
+    d.partial.noise_std[k] += log_sigma_pull * constants[0]
+    return 0.0
 
 
 @routine(SERIES)
@@ -263,18 +304,25 @@ def score(d: Any, block: int, k: int) -> float:
     if block == 0:
         d.normaliser[k, 0], d.normaliser[k, 1] = _log_gamma_ratio(precision, precision + steps)
     constants = (precision, steps, d.normaliser[k, 0], d.normaliser[k, 1])
-    d.partial.precision[k] += _series(_score, d, block, k, constants)[0]
+    d.partial.precision[k] += _series(_score, d, block, k, constants, 1.0)[0]
     return 0.0
 
 
 @routine(SERIES)
 def ordinal(d: Any, block: int, k: int) -> float:
     _logits(d, block, k)
-    _series(_ordinal, d, block, k, 0.0)
+    _series(_ordinal, d, block, k, 0.0, 1.0)
     return 0.0
 
 
-# By family and censoring. A Bernoulli feature is an ordinal one with a single cut point at zero.
+@routine(SERIES)
+def bernoulli(d: Any, block: int, k: int) -> float:
+    _logits(d, block, k)
+    _series(_bernoulli, d, block, k, 0.0, 1.0)
+    return 0.0
+
+
+# By family and censoring.
 ROUTINES = {
     ("gaussian", False): gaussian,
     ("gaussian", True): censored_gaussian,
@@ -282,5 +330,5 @@ ROUTINES = {
     ("student_t", True): censored_student_t,
     ("score", False): score,
     ("ordinal", False): ordinal,
-    ("bernoulli", False): ordinal,
+    ("bernoulli", False): bernoulli,
 }
