@@ -19,6 +19,7 @@ from pmprog.native.bundle import INTEGER, Bundle, BundleType
 from pmprog.native.compiling import Routine, routine
 
 DOUBLES = types.CPointer(types.float64)
+_CORES = threading.Semaphore(joblib.cpu_count())  # shared by all the fits in this process
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -88,6 +89,14 @@ def _nutpie() -> Any:
     return sys.modules[name]
 
 
+def _finished(sampler: Any) -> bool:
+    try:
+        sampler.wait(0.1)
+    except TimeoutError:
+        return False
+    return True
+
+
 def _run_chain(
     density: Density,
     recorder: Bundle,
@@ -120,15 +129,13 @@ def _run_chain(
     settings.update({"target_accept": effort.target_accept, "maxdepth": effort.max_depth})
     settings.update({"max_step_size": effort.max_step})
     quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
-    sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
-    while not stop.is_set():
-        try:
-            sampler.wait(0.1)
-        except TimeoutError:
-            continue
-        table = sampler.take_results().get_arrow_trace()[1][0]
-        return {ours: table.column(name).to_numpy()[effort.tune :] for ours, name in _STATS.items()}
-    sampler.abort()
+    with _CORES:
+        sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
+        while not _finished(sampler):
+            if stop.is_set():
+                return sampler.abort()
+    table = sampler.take_results().get_arrow_trace()[1][0]
+    return {ours: table.column(name).to_numpy()[effort.tune :] for ours, name in _STATS.items()}
 
 
 def run_chains(

@@ -22,7 +22,13 @@ from pmprog.resources import task
 
 ENOUGH = 0.7
 """The effective share of the draws that every subject must reach."""
-_ATTEMPTS = (Gait(4, 6.0, 0), Gait(16, 6.0, 2), Gait(64, 3.0, 8), Gait(256, 2.0, 16))
+_ATTEMPTS = (
+    Gait(4, 6.0, 0),
+    Gait(16, 4.0, 0),
+    Gait(16, 6.0, 2),
+    Gait(64, 3.0, 8),
+    Gait(256, 2.0, 16),
+)
 _PILOT_DRAWS = 300
 _GROUP = 128  # subjects
 
@@ -46,8 +52,10 @@ def _group(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generat
             break
         block = SubjectBlock(spec, cohort.take(short))
         sites.fit_sites(block, middle, flats, result.traits[:, short])
-        some = flats[np.arange(_PILOT_DRAWS) * len(flats) // _PILOT_DRAWS]
-        frame = Frame.around(walk(block, some, Frame.standard(*block.shape), gait, rng).path)
+        frame = Frame.standard(*block.shape)
+        if gait.glides:
+            some = flats[np.arange(_PILOT_DRAWS) * len(flats) // _PILOT_DRAWS]
+            frame = Frame.around(walk(block, some, frame, gait, rng).path)
         result.traits[:, short], result.ess[short], result.log_evidence[short], _ = walk(
             block, flats, frame, gait, rng
         )

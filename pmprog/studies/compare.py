@@ -16,10 +16,11 @@ from pmprog.model.parameters import parameters
 from pmprog.model.preparation import Prepared
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
-from pmprog.resources import task
+from pmprog.resources import single_blas_thread, task
 from pmprog.studies.scoring import forecast_scores
 
 _DRAWS = 500
+_FEW_CELLS = 50_000
 
 
 class _Fold(NamedTuple):
@@ -51,6 +52,14 @@ def _fold(
     return _Fold(
         pd.Series(elpd, people.ids), cells, bool(fit.diagnostics and fit.diagnostics.converged)
     )
+
+
+def _parallel(cells: int) -> joblib.Parallel:
+    """The user's backend, if they chose one. A small fit spends much of its time on one core, so
+    by default two run at once, and their chains share the cores."""
+    chosen = joblib.parallel.get_active_backend()[1]
+    n_jobs = chosen or (2 if cells < _FEW_CELLS else 1)
+    return joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
 
 
 def _measure(spec: Spec) -> object:
@@ -170,9 +179,12 @@ def compare(
         for name, fold in jobs
     )
     results: dict[str, list[_Fold]] = {name: [] for name in models}
-    with progress_bar(progress) as step:
+    parallel = _parallel(max(p.cohort.counts.sum() for p in prepared.values()))
+    # Threads restore these two settings in any order, so they are also set around them all.
+    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with progress_bar(progress) as step, quiet, single_blas_thread():
         advance = step(f"Cross-validating: {len(jobs)} fits")
-        for done, result in enumerate(joblib.Parallel(return_as="generator")(tasks)):
+        for done, result in enumerate(parallel(tasks)):
             results[jobs[done][0]].append(result)
             advance((done + 1) / len(jobs))
     result = _table({name: p.spec for name, p in prepared.items()}, results)
