@@ -4,6 +4,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import pmprog
 from pmprog import Event, LinearModel, LogisticModel, SharedSpeedLogisticModel
 from tests.benchmarks.timing import fit_seconds, process, seconds, show
@@ -21,6 +23,7 @@ OPTIONS = {
     "shared speed": (SharedSpeedLogisticModel, {"shared_speed": True}, {}),
     "covariates": (LogisticModel, {}, {"covariates": "group + noise"}),
     "event": (LogisticModel, {"hazards": [(-3, 0.1, 0.5)]}, {"event": Event()}),
+    "feature speeds": (LogisticModel, {"zeta_std": 0.4}, {"feature_speeds": True}),
     "subtypes": (LogisticModel, {"offsets": TWO_TYPES}, {"subtypes": 2}),
 }
 
@@ -31,6 +34,13 @@ def fits():
         model = kind(truth.features, 1, **options)
         for n, seeds in ((50, (0, 1, 2)), (500, (0,))):
             show(f"fit, {name}, {n} subjects", fit_seconds(model, truth.cohort(n)[0], seeds)[0])
+
+
+def side_by_side(model, visits, seed):
+    """A fit on two cores and on one, and five folds, in turn, since the machine's speed drifts."""
+    fits = [fit_seconds(model, visits, [seed], cores=cores)[0] for cores in (2, 1)]
+    elapsed, table = seconds(pmprog.compare, {"only": model}, visits, seed=seed, progress=False)
+    return *fits, elapsed if table["converged"].all() else np.inf
 
 
 def ratios():
@@ -47,10 +57,10 @@ def ratios():
         LogisticModel(source_dimension=2),
         pmprog.read_visits(outside("leaspy/alzheimer.csv")),
     )
-    two, one = (fit_seconds(model, visits, cores=cores)[0] for cores in (2, 1))
-    show("alzheimer.csv, one core", one, f"{one / two:.2f} times two cores")
-    folds = seconds(pmprog.compare, {"only": model}, visits, seed=0, progress=False)[0]
-    show("alzheimer.csv, 5 folds", folds, f"{folds / two:.2f} times one fit")
+    runs = [side_by_side(model, visits, seed) for seed in range(9)]
+    two, one, folds = np.array(runs).T
+    show("alzheimer.csv, one core", np.median(one), f"{np.median(one / two):.2f} times two cores")
+    show("alzheimer.csv, 5 folds", np.median(folds), f"{np.median(folds / two):.2f} times one fit")
 
 
 def results(n, folder):

@@ -1,17 +1,24 @@
-"""Whether default fits converge, on five seeds each."""
+"""Whether default fits converge, on five seeds each, and on twenty for the smallest cohort."""
 
 from tests.calibration.cases import HARD, REFERENCE, SIMULATED
+from tests.calibration.runs import each
+
+CASES = REFERENCE | SIMULATED | HARD
+
+
+def one_fit(name, seed):
+    model, visits = CASES[name](seed)
+    fit = model.fit(visits, seed=seed, cores=1, progress=False)
+    return fit.diagnostics, fit.idata["posterior"].sizes["draw"]
 
 
 def main():
-    for name, case in (REFERENCE | SIMULATED | HARD).items():
-        fits = []
-        for seed in range(5):
-            model, visits = case(seed)
-            fit = model.fit(visits, seed=seed, progress=False)
-            fits.append((fit.diagnostics, fit.idata["posterior"].sizes["draw"]))
+    runs = [(name, seed) for name in CASES for seed in range(20 if name == "5 subjects" else 5)]
+    results = each(one_fit, runs)
+    for name in CASES:
+        fits = [result for run, result in zip(runs, results, strict=True) if run[0] == name]
         print(
-            f"{name:32} {sum(d.converged for d, _ in fits)} of 5 converged; lowest ESS "
+            f"{name:32} {sum(d.converged for d, _ in fits)} of {len(fits)} converged; lowest ESS "
             f"{min(d.min_ess_bulk for d, _ in fits):.0f}; draws a chain {[n for _, n in fits]}",
             flush=True,
         )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog import Event, LogisticModel
+from tests.calibration.runs import each
 from tests.simulator import Truth
 
 LOG_RATE, ON_RT, ON_XI = -1.8, 0.15, 1.5
@@ -13,7 +14,9 @@ def one_cohort(seed):
     truth = Truth(seed=seed, noise_std=0.1, hazards=[(LOG_RATE, ON_RT, ON_XI)])
     table, row = truth.cohort(300, 8)[0], {}
     for name, event in (("plain", None), ("joint", Event())):
-        fit = LogisticModel(truth.features, 1, event=event).fit(table, seed=seed, progress=False)
+        fit = LogisticModel(truth.features, 1, event=event).fit(
+            table, seed=seed, cores=1, progress=False
+        )
         p = fit.population.values
         estimates = {
             "log speed": np.log(p["v0"] * (p["g"] + 1) ** 2 / p["g"] / truth.slope).mean(1)
@@ -34,8 +37,8 @@ def one_cohort(seed):
     return row, people.survival(times).assign(alive=alive)
 
 
-def main(n=20):
-    rows, predictions = zip(*map(one_cohort, range(n)), strict=True)
+def main(n=80):
+    rows, predictions = zip(*each(one_cohort, zip(range(n))), strict=True)
     print(pd.DataFrame(rows).astype(float).agg(["mean", "sem"]).T.round(3).to_string())
     table = pd.concat(predictions)
     print(

@@ -5,9 +5,30 @@ import pandas as pd
 from scipy import optimize, stats
 from scipy.special import logsumexp
 
-from pmprog import Event, LogisticModel
+from pmprog import Event, Feature, LogisticModel
 from pmprog.studies.scoring import forecast_scores
+from tests.calibration.runs import each
 from tests.cohorts import PAQUID_ENDS, PBC_ENDS, declare, paquid, pbcseq
+
+SCORES, LIVER = declare(PAQUID_ENDS), declare(PBC_ENDS)
+GRADED = SCORES | {"HIER": Feature(0, 3, family="ordinal")}
+ENTRY, DEATH = "male + CEP + age_init", Event("end", "status")
+PAQUID = {
+    "Gaussian, 2 sources": LogisticModel(declare(PAQUID_ENDS, family="gaussian"), 2),
+    "scores": LogisticModel(SCORES),
+    "scores, male + CEP": LogisticModel(SCORES, covariates="male + CEP"),
+    "those, entry": LogisticModel(SCORES, covariates=ENTRY),
+    "those, speeds": LogisticModel(SCORES, covariates="male + CEP", feature_speeds=True),
+    "those, entry, speeds, ordinal": LogisticModel(GRADED, covariates=ENTRY, feature_speeds=True),
+}
+PBC = {
+    "2 sources": LogisticModel(LIVER, 2),
+    "event": LogisticModel(LIVER, event=DEATH),
+    "event, entry": LogisticModel(LIVER, covariates="age", event=DEATH),
+    "event, speeds": LogisticModel(LIVER, event=DEATH, feature_speeds=True),
+    "event, entry, speeds": LogisticModel(LIVER, None, "age", DEATH, feature_speeds=True),
+}
+COHORTS = {"PAQUID": (paquid, PAQUID), "pbcseq": (pbcseq, PBC)}
 
 
 def split(visits):
@@ -17,13 +38,13 @@ def split(visits):
     return visits[~test], visits[test]
 
 
-def task(model, visits, seed=0):
-    train, test = split(visits)
-    fit, rng = model.fit(train, seed=seed, progress=False), np.random.default_rng(seed)
+def scores(model, train, test, seed=0):
+    fit, rng = model.fit(train, seed=seed, cores=1, progress=False), np.random.default_rng(seed)
     cells = forecast_scores(fit, test, rng)
     spans = cells["feature"].map({o.name: abs(o.span) for o in fit.spec.outcomes})
     pit = cells["below"] + cells["ties"] * rng.random(len(cells))
     return fit, {
+        "cells": len(cells),
         "converged": fit.diagnostics.converged,
         "error": (cells["error"] / spans).mean(),
         "inside 90% interval": (
@@ -72,34 +93,16 @@ def concordance(fit, visits):
     }
 
 
+def one_run(cohort, name, seed):
+    read, models = COHORTS[cohort]
+    fit, found = scores(models[name], *split(read()), seed)
+    return found | (concordance(fit, read()) if models[name].event else {})
+
+
 def main():
-    death, gaussian = Event("end", "status"), declare(PAQUID_ENDS, family="gaussian")
-    tasks = {
-        "PAQUID, Gaussian, 2 sources": (LogisticModel(gaussian, 2), paquid()),
-        "PAQUID, scores, male + CEP": (
-            LogisticModel(declare(PAQUID_ENDS), covariates="male + CEP"),
-            paquid(),
-        ),
-        "PAQUID, with age at entry": (
-            LogisticModel(declare(PAQUID_ENDS), covariates="male + CEP + age_init"),
-            paquid(),
-        ),
-        "pbcseq, 2 sources": (LogisticModel(declare(PBC_ENDS), 2), pbcseq()),
-        "pbcseq, event": (LogisticModel(declare(PBC_ENDS), event=death), pbcseq()),
-        "pbcseq, event, age at entry": (
-            LogisticModel(declare(PBC_ENDS), covariates="age", event=death),
-            pbcseq(),
-        ),
-    }
-    for name, (model, visits) in tasks.items():
-        runs = [task(model, visits, seed) for seed in range(3)]
-        scores = pd.DataFrame([scores for _, scores in runs]).astype(float)
-        print(
-            name,
-            scores.mean().round(4).to_dict(),
-            "errors",
-            scores["error"].round(5).tolist(),
-            flush=True,
-        )
-        if model.event:
-            print("  concordance", concordance(runs[0][0], visits), flush=True)
+    for cohort, (_, models) in COHORTS.items():
+        runs = [(cohort, name, seed) for name in models for seed in range(3)]
+        table = pd.DataFrame(each(one_run, runs), [name for _, name, _ in runs]).astype(float)
+        by_model = table.groupby(level=0, sort=False)
+        means = by_model.mean().assign(spread=by_model["error"].agg(np.ptp))
+        print(cohort, means.round(4).to_string(), flush=True)

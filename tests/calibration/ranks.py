@@ -4,7 +4,6 @@ Cohorts are drawn from the declared PyMC model under fixed priors and fitted by 
 engine draws from that model's posterior, the rank of each true value among its draws is uniform.
 """
 
-import joblib
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,8 +11,8 @@ from arviz_stats.base import array_stats
 
 from pmprog import Feature, InputError, LogisticModel, Prior
 from pmprog.model.cells import cells
-from pmprog.resources import task
 from pmprog.results.groups import merge_cells
+from tests.calibration.runs import each
 from tests.simulator import Truth
 
 PRIORS = {
@@ -92,9 +91,9 @@ def calibrate(families, n_sources, covariates, n):
             values = np.full(cohort.y.shape, np.nan)
             values[cells(cohort)] = y
             visits = table.assign(**dict(zip(truth.names, values.T, strict=True)))
-            yield task(one_cohort, model, visits, {k: v[i] for k, v in true.items()}, i)
+            yield model, visits, {k: v[i] for k, v in true.items()}, i
 
-    return pd.DataFrame([row for row in joblib.Parallel(n_jobs=-1)(jobs()) if row])
+    return pd.DataFrame([row for row in each(one_cohort, jobs()) if row])
 
 
 def main(n=210):

@@ -1,12 +1,11 @@
 """How often intervals under the default priors hold the truth, in independent simulations."""
 
-import joblib
 import numpy as np
 import pandas as pd
 
 from pmprog import LinearModel, LogisticModel, SharedSpeedLogisticModel
-from pmprog.resources import task
 from tests.calibration.cases import MIXED
+from tests.calibration.runs import each
 from tests.simulator import CUTS, Truth
 
 EFFECTS = {"tau_effect": -3.0, "xi_effect": 0.4}
@@ -65,9 +64,7 @@ def ranks(kind, options, settings, seed):
 
 def main(n=40):
     for name, design in DESIGNS.items():
-        table = pd.concat(
-            joblib.Parallel(n_jobs=-1)(task(ranks, *design, seed) for seed in range(n))
-        )
+        table = pd.concat(each(ranks, [(*design, seed) for seed in range(n)]))
         distance = (table["rank"] - 0.5).abs()
         wide, narrow = distance < 0.45, distance < 0.25
         print(

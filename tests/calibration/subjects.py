@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog import LogisticModel
+from tests.calibration.runs import each
 from tests.simulator import Truth
 
 
@@ -29,12 +30,13 @@ def coverage(fit, truth, n, visits, seed):
     }
 
 
+def one_population(seed):
+    truth = Truth(("gaussian",) * 5, 2, seed)
+    model = LogisticModel(truth.features, 2)
+    fit = model.fit(truth.cohort(200)[0], seed=seed, cores=1, progress=False)
+    return [{"visits": v, **coverage(fit, truth, 200, v, 1000 + 10 * seed + v)} for v in (1, 2, 5)]
+
+
 def main():
-    rows = []
-    for seed in range(20):
-        truth = Truth(("gaussian",) * 5, 2, seed)
-        fit = LogisticModel(truth.features, 2).fit(truth.cohort(200)[0], seed=seed, progress=False)
-        rows += [
-            {"visits": v, **coverage(fit, truth, 200, v, 1000 + 10 * seed + v)} for v in (1, 2, 5)
-        ]
-    print(pd.DataFrame(rows).groupby("visits").mean().round(3).to_string())
+    table = pd.concat(map(pd.DataFrame, each(one_population, zip(range(20)))))
+    print(table.groupby("visits").mean().round(3).to_string())
