@@ -26,7 +26,8 @@ class Traits(NamedTuple):
 
     @classmethod
     def stacked(cls, spec: Spec, traits: np.ndarray, x: np.ndarray) -> "Traits":
-        return cls(*(traits[..., part] for part in (0, 1, spec.sources, spec.zeta)), x)
+        xi, tau, sources, zeta = (traits[..., part] for part in (0, 1, spec.sources, spec.zeta))
+        return cls(xi, tau, sources, zeta, x)
 
     def take(self, subjects: np.ndarray | slice, draws: slice = slice(None)) -> "Traits":
         xi, tau, sources, zeta = (field[draws][:, subjects] for field in self[:-1])

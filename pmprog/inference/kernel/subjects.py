@@ -6,6 +6,7 @@ Each function handles one block. A name that ends in `pull` is a gradient of the
 import math
 from typing import Any
 
+from pmprog.inference.kernel import shifts, speeds
 from pmprog.inference.kernel.memory import (
     DENSITY,
     GRADIENT,
@@ -15,15 +16,12 @@ from pmprog.inference.kernel.memory import (
     PACE,
     PACE_PULL,
     PASS,
-    RESIDUAL,
 )
-from pmprog.inference.kernel.speeds import STRETCH, VALUE, VARIANCE, place, unplace
+from pmprog.inference.kernel.speeds import STRETCH, VALUE, VARIANCE
 from pmprog.native.compiling import call, inline, routine
-from pmprog.native.lanes import WIDTH, Lanes, splat, sqrt, total
+from pmprog.native.lanes import WIDTH, Lanes, splat, total
 from pmprog.native.special import exp, log
 
-# Rows of `solve`.
-_MEAN, _INVERSE_DIAGONAL, _RIGHT_PULL = range(3)
 _LOG_2PI = math.log(2 * math.pi)
 
 
@@ -71,66 +69,14 @@ def _prior_means(d: Any, block: int) -> tuple[Lanes, Lanes]:
 def _unoffset(d: Any, block: int, xi_offset_pull: Lanes) -> None:
     """Carry the pulls on `offset` to the subtypes' offsets."""
     for j in range(len(d.offset) if d.mixture else 0):
-        pull = (1.0 - d.slack[block, j]) * d.solve[_RIGHT_PULL, j - 1] if j else xi_offset_pull
+        pull = (
+            (1.0 - d.slack[block, j]) * d.solve[shifts.RIGHT_PULL, j - 1] if j else xi_offset_pull
+        )
         if j == 1:
             pull *= 1 / d.value.tau_std[0]
             d.partial.tau_std[0] -= pull * d.offset[1]
         for c in range(len(d.value.offsets)):
             d.partial.offsets[c, j] += pull * d.membership[block, c]
-
-
-@inline
-def _factorise(d: Any, block: int, mean_tau: Lanes) -> Lanes:
-    """The normal of `tau` and the sources given `xi` and the sites. Returns its volume."""
-    p, sites, base, design, factor, solve = d.value, d.sites, d.base, d.design, d.factor, d.solve
-    n = len(factor)
-    for k in range(len(base)):
-        pace, elapsed = base[k, PACE], sites[block, k, 1] - mean_tau
-        base[k, RESIDUAL] = sites[block, k, 2] - base[k, LEVEL] - pace * elapsed
-        design[k, 0] = pace * -p.tau_std[0]
-    volume = splat(1.0)
-    for i in range(n):
-        for j in range(i + 1):
-            entry = 1.0 - d.slack[block, 1 + i] if i == j else splat(0.0)
-            for k in range(len(base)):
-                entry += sites[block, k, 0] * design[k, i] * design[k, j]
-            for m in range(j):
-                entry -= factor[i, m] * factor[j, m]
-            if i == j:
-                solve[_INVERSE_DIAGONAL, i] = 1.0 / sqrt(entry)
-            factor[i, j] = entry * solve[_INVERSE_DIAGONAL, j]
-        right = (1.0 - d.slack[block, 1 + i]) * d.offset[1 + i]
-        for k in range(len(base)):
-            right += sites[block, k, 0] * design[k, i] * base[k, RESIDUAL]
-        for m in range(i):
-            right -= factor[i, m] * solve[_MEAN, m]
-        solve[_MEAN, i] = right * solve[_INVERSE_DIAGONAL, i]
-        volume *= solve[_INVERSE_DIAGONAL, i]
-    return volume
-
-
-@inline
-def _place(d: Any, block: int, mean_tau: Lanes) -> None:
-    """`tau` and the sources from their working coordinates."""
-    factor, solve, standard = d.factor, d.solve, d.standard
-    for i in range(len(factor) - 1, -1, -1):
-        value = solve[_MEAN, i] + d.staged[1 + i]
-        for j in range(i + 1, len(factor)):
-            value -= factor[j, i] * standard[1 + j]
-        standard[1 + i] = d.trait[1 + i] = value * solve[_INVERSE_DIAGONAL, i]
-    d.trait[1] = mean_tau + d.value.tau_std[0] * standard[1]
-
-
-@inline
-def _invert(d: Any, block: int, mean_tau: Lanes) -> None:
-    """The inverse of `_place`, from the traits that were gathered in place of `z`."""
-    factor, solve = d.factor, d.solve
-    d.staged[1] = (d.staged[1] - mean_tau) / d.value.tau_std[0]
-    for i in range(len(factor)):
-        z = -solve[_MEAN, i]
-        for j in range(i, len(factor)):
-            z += factor[j, i] * d.staged[1 + j]
-        d.trait[1 + i] = z
 
 
 @inline
@@ -154,68 +100,6 @@ def _observe(d: Any, block: int) -> None:
 
 
 @inline
-def _unsolve(d: Any, live: Lanes) -> None:
-    """Carry `standard_pull` back through `_place` and the Cholesky factorisation.
-
-    It leaves the pulls on `z` and on the right-hand side, and in `factor_pull` the symmetric
-    matrix whose product with a weighted row of the design is the pull on that row.
-    """
-    factor, pull, solve, n = d.factor, d.factor_pull, d.solve, len(d.factor)
-    for i in range(n):
-        value = d.standard_pull[1 + i]
-        for j in range(i):
-            value -= factor[i, j] * d.staged[1 + j]
-        d.staged[1 + i] = value * solve[_INVERSE_DIAGONAL, i]
-    for i in range(n - 1, -1, -1):
-        value = d.staged[1 + i]
-        for j in range(i + 1, n):
-            value -= factor[j, i] * solve[_RIGHT_PULL, j]
-        right = solve[_RIGHT_PULL, i] = value * solve[_INVERSE_DIAGONAL, i]
-        for j in range(i + 1):
-            pull[i, j] = -d.standard[1 + i] * d.staged[1 + j] - right * solve[_MEAN, j]
-        pull[i, i] -= live * solve[_INVERSE_DIAGONAL, i]
-    for j in range(n - 1, -1, -1):
-        for i in range(n - 1, j - 1, -1):
-            share = pull[i, j] * solve[_INVERSE_DIAGONAL, j]
-            for m in range(j):
-                pull[i, m] -= share * factor[j, m]
-            if i > j:
-                for m in range(j + 1):
-                    pull[j, m] -= share * factor[i, m]
-            pull[i, j] = pull[j, i] = share
-
-
-@inline
-def _unfactorise(d: Any, block: int, mean_tau: Lanes) -> Lanes:
-    """Carry the pulls on the design and residuals to the parameters, paces and mean of `tau`."""
-    p, partial, sites, design, base = d.value, d.partial, d.sites, d.design, d.base
-    pull, solve, n = d.factor_pull, d.solve, len(d.factor)
-    mean_tau_pull = splat(0.0)
-    for k in range(len(base)):
-        precision, pace = sites[block, k, 0], base[k, PACE]
-        residual_pull = first_pull = splat(0.0)
-        for i in range(n):
-            residual_pull += design[k, i] * solve[_RIGHT_PULL, i]
-            design_pull = base[k, RESIDUAL] * solve[_RIGHT_PULL, i]
-            for j in range(n):
-                design_pull += pull[i, j] * design[k, j]
-            if i == 0:
-                first_pull = precision * design_pull
-            else:
-                partial.loadings[k, i - 1] += precision * design_pull
-        residual_pull *= precision
-        pace_pull = residual_pull * (mean_tau - sites[block, k, 1]) - first_pull * p.tau_std[0]
-        partial.tau_std[0] -= first_pull * pace
-        base[k, PACE_PULL] += pace_pull * pace
-        mean_tau_pull += residual_pull * pace
-        base_pull = base[k, LEVEL_PULL] - residual_pull
-        partial.intercept[k] += base_pull
-        for c in range(d.x.shape[1]):
-            partial.loadings[k, n - 1 + c] += base_pull * d.x[block, c]
-    return mean_tau_pull
-
-
-@inline
 def _block(d: Any, block: int, log_slope: float) -> Lanes:
     """Do what `d.mode` asks for one block. Returns the pull on the mean log slope."""
     p, partial, live = d.value, d.partial, d.live[block]
@@ -225,18 +109,18 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     mean_xi, mean_tau = _prior_means(d, block)
 
     prior, expected = (1.0 - d.slack[block, 0]) * (1 / (xi_std * xi_std)), mean_xi + d.offset[0]
-    trait[0] = place(d, block, 0, d.staged[0], log_slope, prior, expected)
+    trait[0] = speeds.place(d, block, 0, d.staged[0], log_slope, prior, expected)
     xi = d.speeds[0, VALUE]
     speed, d.term[0] = exp(xi), d.constant[block]
     for k in range(len(d.base)):
         d.base[k, PACE] = speed * p.slope[k]
     if d.own_speeds:
         call(d.own_speeds, (d, block))
-    volume = _factorise(d, block, mean_tau)
+    volume = shifts.factorise(d, block, mean_tau)
     if d.mode == INVERT:
-        _invert(d, block, mean_tau)
+        shifts.invert(d, block, mean_tau)
     else:
-        _place(d, block, mean_tau)
+        shifts.place(d, block, mean_tau)
     if d.mode != GRADIENT:
         for j in range(n):
             d.staged[j] = trait[j]
@@ -264,8 +148,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     standard_pull[1] += pull[1] * tau_std
     for j in range(2, n):
         standard_pull[j] += pull[j]
-    _unsolve(d, live)
-    mean_tau_pull = pull[1] + _unfactorise(d, block, mean_tau)
+    shifts.unsolve(d, live)
+    mean_tau_pull = pull[1] + shifts.unfactorise(d, block, mean_tau)
     if d.own_speeds:
         call(d.own_speeds_back, (d, block))
 
@@ -274,7 +158,7 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     for k in range(len(d.base)):
         xi_pull += d.base[k, PACE_PULL]
         partial.slope[k] += d.base[k, PACE_PULL]  # on its logarithm, until the last block is done
-    d.staged[0], log_slope_pull, prior_pull = unplace(d, block, 0, xi_pull, expected)
+    d.staged[0], log_slope_pull, prior_pull = speeds.unplace(d, block, 0, xi_pull, expected)
     expected_pull = xi_pull * d.speeds[0, VARIANCE] * prior
     mean_xi_pull = expected_pull - own_pull
     _unoffset(d, block, expected_pull)

@@ -1,0 +1,187 @@
+"""The log likelihood of one cell, for each family.
+
+From cell `j`'s logit `eta`, its value `y` and some constants, a family returns the log density,
+its slope in `eta` (the score), the information about `eta`, and the slopes in up to two parameters.
+"""
+
+import math
+from typing import Any
+
+from pmprog.inference.kernel.memory import EMPTY
+from pmprog.native.compiling import call, inline
+from pmprog.native.lanes import WIDTH, Lanes, lane, splat, total, where_less, with_lane
+from pmprog.native.special import SHIFT, exp, log, log_gamma_parts, log_normal_cdf, sigmoid
+
+type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
+
+ETA, UP, DOWN = range(3)  # columns of `work`: the logit, and its odds as `up` to `down`
+# Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
+# density. The default priors put it ten standard deviations out, and the density is cut off there.
+_LARGEST = 1e8
+_FAR = 1e300  # a cut point that no logit reaches
+
+
+@inline
+def filled(y: Lanes, x: Lanes) -> Lanes:
+    return where_less(y, EMPTY, x, 0.0)
+
+
+@inline
+def _residual(d: Any, k: int, j: int, y: Lanes, sharpness: float) -> tuple[Lanes, Lanes]:
+    """The standardised residual, and how fast it falls with `eta`."""
+    if d.linear[k]:
+        return (y - d.work[j, ETA]) * sharpness, splat(sharpness)
+    mean = d.work[j, UP] / (d.work[j, UP] + d.work[j, DOWN])
+    return (y - mean) * sharpness, (mean - mean * mean) * sharpness
+
+
+@inline
+def gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    sharpness, normaliser = constants
+    z, rate = _residual(d, k, j, y, sharpness)
+    return normaliser - 0.5 * z * z, z * rate, rate * rate, z * z - 1.0, splat(0.0)
+
+
+@inline
+def squares(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    """What remains of `gaussian` when all that can be done once a series is left until then."""
+    residual, rate = _residual(d, k, j, y, 1.0)
+    return splat(0.0), residual * rate, rate * rate, residual * residual, splat(1.0)
+
+
+@inline
+def student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    sharpness, normaliser, dof, normaliser_slope = constants
+    z, rate = _residual(d, k, j, y, sharpness)
+    stretch = 1.0 + z * z * (1 / dof)
+    log_stretch, pulled = log(stretch), z * ((dof + 1) / dof) / stretch
+    density = normaliser - 0.5 * (dof + 1) * log_stretch
+    dof_slope = normaliser_slope - 0.5 * log_stretch + pulled * z * (0.5 / dof)
+    return (
+        density,
+        pulled * rate,
+        rate * rate * ((dof + 1) / (dof + 3)),
+        pulled * z - 1.0,
+        dof_slope,
+    )
+
+
+@inline
+def _normal_tail(d: Any, k: int, edge: Lanes, side: Lanes) -> tuple[Lanes, Lanes]:
+    return log_normal_cdf(edge), splat(0.0)
+
+
+@inline
+def _student_tail(d: Any, k: int, edge: Lanes, side: Lanes) -> tuple[Lanes, Lanes]:
+    """The log CDF, by scipy's compiled function, and its slope in `dof`, by a difference."""
+    dof, tail, slope = d.value.dof[k], splat(0.0), splat(0.0)
+    for i in range(WIDTH):
+        if lane(side, i):
+            here = math.log(call(d.stdtr, (dof, lane(edge, i), 0)))
+            there = math.log(call(d.stdtr, (dof * (1 + 1e-7), lane(edge, i), 0)))
+            tail, slope = (
+                with_lane(tail, i, here),
+                with_lane(slope, i, (there - here) / (dof * 1e-7)),
+            )
+    return tail, slope
+
+
+@inline
+def _censor(d: Any, k: int, j: int, y: Lanes, cell: Cell, log_cdf: Any) -> Cell:
+    """Replace the density by the probability of the tail, where a value is at a limit."""
+    sigma = d.value.noise_std[k]
+    side = filled(y, where_less(d.limits[k, 0], y, where_less(y, d.limits[k, 1], 0.0, -1.0), 1.0))
+    censored = side * side
+    if total(censored) == 0:
+        return cell
+    density, score, information, one, two = cell
+    z, rate = _residual(d, k, j, y, 1 / sigma)
+    edge = side * z
+    tail, dof_slope = log_cdf(d, k, edge, side)
+    ratio = exp(density - tail) * sigma
+    share = ratio * (ratio + edge)
+    share = where_less(share, 0.0, 0.0, where_less(share, 1.0, share, 1.0))
+    return (
+        where_less(0.0, censored, tail, density),
+        where_less(0.0, censored, -side * ratio * rate, score),
+        where_less(0.0, censored, share * information, information),
+        where_less(0.0, censored, -ratio * edge, one),
+        where_less(0.0, censored, dof_slope, two),
+    )
+
+
+@inline
+def censored_gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    return _censor(d, k, j, y, gaussian(d, k, j, y, constants), _normal_tail)
+
+
+@inline
+def censored_student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    return _censor(d, k, j, y, student_t(d, k, j, y, constants), _student_tail)
+
+
+@inline
+def log_gamma_ratio(top: float, bottom: float) -> tuple[float, float]:
+    """`lgamma(top) - lgamma(bottom)`, and the same of the digamma function."""
+    if top > _LARGEST:
+        return -math.inf, 0.0
+    both = with_lane(splat(bottom), 0, top)
+    stirling, product, digamma = log_gamma_parts(both, log(both + SHIFT))
+    log_gamma = stirling - log(product)
+    return lane(log_gamma, 0) - lane(log_gamma, 1), lane(digamma, 0) - lane(digamma, 1)
+
+
+@inline
+def gamma_terms(d: Any, block: int, k: int, precision: float, steps: float) -> None:
+    """Fill `gamma` with the four log-gamma terms of each cell of a beta-binomial."""
+    work, gamma = d.work, d.gamma
+    start, length = d.rows[block, k, 0], d.rows[block, k, 1]
+    for j in range(length):
+        y, unit = d.y[start + j], precision / (work[j, UP] + work[j, DOWN])
+        alpha, beta = unit * work[j, UP], unit * work[j, DOWN]
+        gamma[4 * j, 0], gamma[4 * j + 1, 0] = alpha + y, alpha
+        gamma[4 * j + 2, 0], gamma[4 * j + 3, 0] = beta + (steps - y), beta
+    for i in range(4 * length):
+        gamma[i, 1] = log(gamma[i, 0] + SHIFT)
+    for i in range(4 * length):
+        gamma[i, 1], gamma[i, 2], gamma[i, 3] = log_gamma_parts(gamma[i, 0], gamma[i, 1])
+
+
+@inline
+def beta_binomial(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    precision, steps, normaliser, normaliser_slope = constants
+    g, i = d.gamma, 4 * j
+    mean, rest = g[i + 1, 0] * (1 / precision), g[i + 3, 0] * (1 / precision)
+    density = normaliser + (g[i, 1] - g[i + 1, 1]) + (g[i + 2, 1] - g[i + 3, 1])
+    density += log(g[i + 1, 2] * g[i + 3, 2] / (g[i, 2] * g[i + 2, 2]))
+    up, down, variance = g[i, 3] - g[i + 1, 3], g[i + 2, 3] - g[i + 3, 3], mean * rest
+    information = variance * (steps * (precision + 1) / (precision + steps))
+    slope = normaliser_slope + mean * up + rest * down
+    return density, precision * variance * (up - down), information, slope, splat(0.0)
+
+
+@inline
+def ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    """The chance that a logistic variable around `eta` lies between two cut points."""
+    eta, cuts, partial = d.work[j, ETA], d.value.cutpoints, d.partial.cutpoints
+    low, high = splat(-_FAR), splat(_FAR)
+    for i in range(d.steps[k]):
+        low = where_less(i, y, cuts[k, i], low)
+        high = where_less(i, y, high, where_less(high, _FAR, high, cuts[k, i]))
+    above, below, overlap = sigmoid(eta - low), sigmoid(high - eta), exp(low - high)
+    squeeze = overlap / (1.0 - overlap)
+    low_pull, high_pull = above - 1.0 - squeeze, 1.0 - below + squeeze
+    for i in range(d.steps[k]):
+        upper = where_less(y, i, 0.0, where_less(i, y, 0.0, high_pull))
+        partial[k, i] += where_less(i, y, where_less(i + 1, y, 0.0, low_pull), upper)
+    information = above * (1.0 - above) + below * (1.0 - below)
+    zero = splat(0.0)
+    return log(above * below * (1.0 - overlap)), below - above, information, zero, zero
+
+
+@inline
+def bernoulli(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
+    up, down = d.work[j, UP], d.work[j, DOWN]
+    unit, zero = 1.0 / (up + down), splat(0.0)
+    mean, rest = up * unit, down * unit
+    return log(where_less(y, 0.5, rest, mean)), y - mean, mean * rest, zero, zero
