@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from pmprog.model.spec import Timing
-from pmprog.report import effects
+from pmprog.report import effects, samples
+from pmprog.results.arrival import entry_correlation
 from pmprog.results.fit import Fit
 from pmprog.results.tables import interval
 
 PROB = 0.95
 _MOST_LINES = 15
+_STRONG = 0.5  # a correlation
 _Z90 = 1.645
 
 
@@ -98,6 +100,18 @@ def _variation(fit: Fit) -> Iterator[str]:
         )
 
 
+def _entry(fit: Fit) -> Iterator[str]:
+    if not fit.cohort:
+        return
+    found = interval(entry_correlation(samples.sample(fit.subjects, samples.MOST_POINTS)), PROB)
+    if found["lower"] > _STRONG:
+        yield (
+            "Subjects whose disease runs later also entered later, with a correlation of "
+            f"{estimate(found, 1)}. The model reads nothing into when a subject comes, so its "
+            "forecasts may improve with the time of entry as a covariate."
+        )
+
+
 def _clear(found: Mapping[str, Any], null: float) -> Any:
     """1 or -1 where the interval lies above or below `null`, else 0."""
     return 1 * (found["lower"] > null) - 1 * (found["upper"] < null)
@@ -179,6 +193,7 @@ def findings(fit: Fit, described: Mapping[str, Any]) -> dict[str, list[str]]:
         "Thresholds and their order": _thresholds(fit),
         "Features that change little": _flat(fit),
         "How subjects differ": _variation(fit),
+        "Time of entry": _entry(fit),
         "Covariates": _covariates(fit),
         "Events": _events(fit, described),
         "Subtypes": _subtypes(fit),

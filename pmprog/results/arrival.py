@@ -31,6 +31,17 @@ def regress_entry(subjects: Subjects) -> np.ndarray | None:
     return np.array(rows)
 
 
+def entry_correlation(subjects: Subjects) -> np.ndarray:
+    """By draw, how entry time goes with `tau`, in what the covariates leave of both."""
+    population, cohort = subjects.population, subjects.cohort
+    entry = cohort.first_time - cohort.first_time.mean()
+    left = entry - cohort.x @ np.linalg.lstsq(cohort.x, entry)[0]
+    if left.std() < 0.01 * population.spec.timing.spread:
+        return np.zeros(len(population))
+    tau = population.deviations(subjects.traits)[..., 1]
+    return tau @ left / len(left) / (tau.std(1) * left.std())
+
+
 def entry_times(regression: np.ndarray, traits: Traits, rng: np.random.Generator) -> np.ndarray:
     """For subjects under one draw, given that draw's row of `regress_entry`."""
     return rng.normal(_terms(traits) @ regression[:-1], regression[-1])

@@ -17,6 +17,7 @@ from pmprog.report.samples import take
 from pmprog.results.description import describe
 from tests.outside import outside
 from tests.report import fits
+from tests.simulator import Truth
 
 
 def said(fit):
@@ -30,6 +31,18 @@ def test_findings_state_the_fits_numbers(plain):
     assert plain.orders().index[0].replace(" < ", ", then ") in text
     assert "Of the 3 fitted, 2 carry variance" in text
     assert "No clear progression" not in text
+
+
+def test_findings_say_when_entry_time_predicts_timing():
+    visits = Truth(("gaussian",) * 2).cohort(60)[0]
+    delay = np.random.default_rng(0).normal(0, 10, 60)[visits["ID"].factorize()[0]]
+    late = visits.assign(TIME=visits["TIME"] + delay)
+    late["entry"] = late.groupby("ID")["TIME"].transform("min")
+    found = [
+        "entered later" in said(fits.quick(pmprog.LogisticModel(["y0", "y1"], 1, formula), table))
+        for table, formula in ((visits, None), (late, None), (late, "entry"))
+    ]
+    assert found == [False, True, False]
 
 
 def test_findings_cover_every_extension(awkward):
