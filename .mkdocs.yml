@@ -38,6 +38,7 @@ nav:
       - Preparing data: data.md
       - Features: features.md
       - Covariates: covariates.md
+      - A speed for each feature: feature-speeds.md
       - Events: events.md
       - Subtypes: subtypes.md
       - Convergence: convergence.md
