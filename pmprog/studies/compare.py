@@ -67,14 +67,15 @@ def _measure(spec: Spec) -> object:
     return {o.name: (o.steps, o.limits) for o in spec.outcomes}, spec.causes and spec.causes.event
 
 
-def _differences(by_subject: pd.DataFrame, best: str) -> tuple[pd.Series, pd.Series]:
+def _differences(by_subject: pd.DataFrame, best: int) -> tuple[pd.Series, pd.Series]:
     """Each model's total less the best one's, and the standard error of that."""
     gaps = by_subject.sub(by_subject[best], axis=0)
     return gaps.sum(), gaps.std() * np.sqrt(len(gaps))
 
 
-def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.DataFrame:
-    first = next(iter(specs.values()))
+def _table(specs: Sequence[Spec], folds_of: Sequence[list[_Fold]]) -> pd.DataFrame:
+    """Indexed by the models' positions, since pandas would take names such as True for a mask."""
+    first, results = specs[0], dict(enumerate(folds_of))
     spans = {outcome.name: abs(outcome.span) for outcome in first.outcomes}
     rows, elpd, crps = {}, {}, {}
     for name, folds in results.items():
@@ -84,7 +85,7 @@ def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.
         crps[name] = scores["crps"].groupby(cells["ID"]).sum() / len(cells)
         rows[name] = {**scores.mean(), "coverage": cells["coverage"].mean()}
     densities, losses = pd.DataFrame(elpd), pd.DataFrame(crps)
-    comparable = all(_measure(spec) == _measure(first) for spec in specs.values())
+    comparable = all(_measure(spec) == _measure(first) for spec in specs)
     if not comparable and losses.empty:
         raise InputError(
             "These models can be compared only by forecasts, and nobody has two visits."
@@ -115,7 +116,7 @@ def _table(specs: Mapping[str, Spec], results: Mapping[str, list[_Fold]]) -> pd.
     table = table.assign(
         ranked_by=ranked_by, preferred=table.index == simplest, converged=converged
     )
-    return table.assign(subjects=len(densities)).rename_axis("model")
+    return table.assign(subjects=len(densities))
 
 
 def compare(
@@ -187,7 +188,8 @@ def compare(
         for done, result in enumerate(parallel(tasks)):
             results[jobs[done][0]].append(result)
             advance((done + 1) / len(jobs))
-    result = _table({name: p.spec for name, p in prepared.items()}, results)
+    result = _table([p.spec for p in prepared.values()], list(results.values()))
+    result.index = pd.Index(list(models), name="model", tupleize_cols=False)[result.index]
     if len(failed := result.index[~result["converged"]]):
         warnings.warn(
             f"Some folds of {list(failed)} did not converge.", ConvergenceWarning, stacklevel=2

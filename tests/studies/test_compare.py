@@ -29,6 +29,12 @@ def test_the_true_number_of_sources_and_the_true_curve_come_first():
     assert table.loc["true", "coverage"] == pytest.approx(0.9, abs=0.06)
 
 
+def test_feature_speeds_come_first_where_they_are_true_and_names_need_not_be_text():
+    visits = Truth(("gaussian",) * 2, zeta_std=0.6).cohort(50)[0]
+    table = compared({own: LogisticModel(feature_speeds=own) for own in (False, True)}, visits)
+    assert table.index.tolist() == [True, False] and table["preferred"].tolist() == [True, False]
+
+
 def test_densities_are_in_the_users_units_whatever_the_scale_of_the_model():
     def model(best, worst):
         return LinearModel({"y0": Feature(best, worst, valid=(-9, 9))})
