@@ -20,6 +20,7 @@ from pmprog.resources import require_memory, single_blas_thread
 
 _STAGE = Effort(tune=40, draws=30, max_depth=5)
 _MOST_STAGES = 4
+_FROZEN = 0.01
 _REFRESH_BYTES = 1e8
 _GROWTH_BYTES = 1.5e9
 _STEP_A_CELL = 1e-5  # small cohorts need the shortest steps, and can afford them
@@ -41,6 +42,15 @@ class Sample(NamedTuple):
     """Then (subject, trait): `xi`, `tau`, the sources and any `zeta`."""
     stats: State
     diagnostics: Diagnostics
+
+
+def _moving(step_sizes: np.ndarray) -> np.ndarray:
+    """The chain that each one carries on from: itself, unless its steps have collapsed.
+
+    A frozen chain would spoil the coordinates of all, and no length of run would free it.
+    """
+    frozen = step_sizes < _FROZEN * step_sizes.max()
+    return np.where(frozen, step_sizes.argmax(), np.arange(len(step_sizes)))
 
 
 class _Chains:
@@ -84,7 +94,8 @@ class _Chains:
         flats, traits = self.c.decode(run.positions, self.budget.cores)
         count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
         kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
-        self.recent = flats[:, kept], traits[:, kept]
+        chains = _moving(run.stats["step_size"].mean(1))[:, None]
+        self.recent = flats[chains, kept], traits[chains, kept]
         return Draws({"flats": flats, "traits": traits}, run.stats)
 
 

@@ -52,7 +52,7 @@ LIMIT = 300.0
 
 
 @inline
-def _clip(x: Lanes) -> Lanes:
+def clip(x: Lanes) -> Lanes:
     x = where_less(x, LIMIT, x, LIMIT)
     return where_less(-LIMIT, x, x, -LIMIT)
 
@@ -67,7 +67,7 @@ def _reduce(x: Lanes) -> tuple[Lanes, Lanes]:
 @inline
 def exp(x: Lanes) -> Lanes:
     """To a relative error of 2e-12."""
-    r, power = _reduce(_clip(x))
+    r, power = _reduce(clip(x))
     r2, c = r * r, _EXP
     even = c[0] + r2 * (c[2] + r2 * (c[4] + r2 * (c[6] + r2 * c[8])))
     odd = c[1] + r2 * (c[3] + r2 * (c[5] + r2 * c[7]))
@@ -80,7 +80,7 @@ def odds(x: Lanes) -> tuple[Lanes, Lanes]:
 
     A Pade approximant is shorter than a polynomial, and a sigmoid has to divide anyway.
     """
-    r, power = _reduce(_clip(x))
+    r, power = _reduce(clip(x))
     r2 = r * r
     even, odd = (r2 + 180.0) * r2 + 1680.0, 20.0 * r2 + 840.0
     return (even + r * odd) * power, even - r * odd

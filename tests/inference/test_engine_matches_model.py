@@ -156,3 +156,15 @@ def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
         far = x.copy()
         far[: c.size] += distance * c.scale[axis] * back[:, axis]
         assert c.log_density(far)[0] < typical
+
+
+@pytest.mark.parametrize("family", ["score", "ordinal", "bernoulli"])
+def test_a_discrete_density_keeps_falling_at_extreme_logits(family):
+    truth = Truth((family,), 0)
+    model, table = LogisticModel(truth.features), truth.cohort(10)[0]
+    c = Coordinates(*model.prepare(table)[:2])
+    c.location[:] = c.unconstrain(warmup.first_parameters(c, model.initial_values(table)))
+    x = np.r_[np.zeros(c.size), np.tile([16.0, 0], 10)]  # speeds of about 3,000
+    h = 1e-6 * np.eye(len(x))[c.size]
+    slope = (c.log_density(x + h)[0] - c.log_density(x - h)[0]) / 2e-6
+    assert slope < -1000 and c.log_density(x)[1][c.size] == pytest.approx(slope, rel=1e-4)

@@ -6,6 +6,7 @@ import pymc as pm
 import pytest
 
 from pmprog import ConvergenceWarning, LogisticModel, Prior
+from pmprog.inference import engine
 from tests.calibration import recovery
 from tests.calibration.cases import HARD, REFERENCE, SIMULATED
 from tests.simulator import Truth
@@ -135,3 +136,20 @@ def test_a_short_run_is_reported_as_not_converged():
         )
     assert not fit.diagnostics.converged
     assert fit.idata["posterior"].sizes["draw"] == 20
+
+
+def test_a_frozen_chain_is_replaced(monkeypatch):
+    """The first run ends with one chain far away, with steps too short to bring it back."""
+    run_chains, starts = engine.run_chains, []
+
+    def freezing(densities, start, *args, **options):
+        run = run_chains(densities, start, *args, **options)
+        if not starts:
+            run.positions[0], run.stats["step_size"][0] = 8.0, 1e-6
+        starts.append(start)
+        return run
+
+    monkeypatch.setattr(engine, "run_chains", freezing)
+    truth = Truth(("gaussian",) * 2)
+    fit = LogisticModel(truth.names).fit(truth.cohort(60)[0], seed=0, progress=False)
+    assert (starts[1][0] == starts[1][1:]).all(1).any() and fit.diagnostics.converged

@@ -10,7 +10,7 @@ from typing import Any
 from pmprog.inference.kernel.memory import EMPTY
 from pmprog.native.compiling import call, inline
 from pmprog.native.lanes import WIDTH, Lanes, lane, splat, total, where_less, with_lane
-from pmprog.native.special import SHIFT, exp, log, log_gamma_parts, log_normal_cdf, sigmoid
+from pmprog.native.special import SHIFT, clip, exp, log, log_gamma_parts, log_normal_cdf, sigmoid
 
 type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
@@ -24,6 +24,16 @@ _FAR = 1e300  # a cut point that no logit reaches
 @inline
 def filled(y: Lanes, x: Lanes) -> Lanes:
     return where_less(y, EMPTY, x, 0.0)
+
+
+@inline
+def _beyond(x: Lanes) -> Lanes:
+    """How far `x` is past the limit of `exp`.
+
+    A discrete log density must keep falling there, as its gradient says. On a plateau a chain
+    that strays in warm-up would never come back.
+    """
+    return x - clip(x)
 
 
 @inline
@@ -157,7 +167,8 @@ def beta_binomial(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     up, down, variance = g[i, 3] - g[i + 1, 3], g[i + 2, 3] - g[i + 3, 3], mean * rest
     information = variance * (steps * (precision + 1) / (precision + steps))
     slope = normaliser_slope + mean * up + rest * down
-    return density, precision * variance * (up - down), information, slope, splat(0.0)
+    score = precision * variance * (up - down)
+    return density + score * _beyond(d.work[j, ETA]), score, information, slope, splat(0.0)
 
 
 @inline
@@ -176,7 +187,8 @@ def ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
         partial[k, i] += where_less(i, y, where_less(i + 1, y, 0.0, low_pull), upper)
     information = above * (1.0 - above) + below * (1.0 - below)
     zero = splat(0.0)
-    return log(above * below * (1.0 - overlap)), below - above, information, zero, zero
+    excess = _beyond(where_less(eta, low, eta - low, where_less(high, eta, high - eta, 0.0)))
+    return log(above * below * (1.0 - overlap)) + excess, below - above, information, zero, zero
 
 
 @inline
@@ -184,4 +196,5 @@ def bernoulli(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     up, down = d.work[j, UP], d.work[j, DOWN]
     unit, zero = 1.0 / (up + down), splat(0.0)
     mean, rest = up * unit, down * unit
-    return log(where_less(y, 0.5, rest, mean)), y - mean, mean * rest, zero, zero
+    density = log(where_less(y, 0.5, rest, mean)) + (y - mean) * _beyond(d.work[j, ETA])
+    return density, y - mean, mean * rest, zero, zero
