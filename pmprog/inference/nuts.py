@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from pmprog.native.compiling import Routine, routine
 
 DOUBLES = types.CPointer(types.float64)
 _CORES = threading.Semaphore(joblib.cpu_count())  # shared by all the fits in this process
+_IMPORTING = threading.Lock()
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -77,15 +77,15 @@ def _record(n: int, n_out: int, x: Any, out: Any, recorder: Any) -> int:
     return 0
 
 
-@cache
 def _nutpie() -> Any:
     """nutpie's compiled core. Its Python package would import plotting, for over a second."""
     name = "nutpie._lib"
-    if name not in sys.modules:
-        package: Any = find_spec("nutpie")
-        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
+    with _IMPORTING:
+        if name not in sys.modules:
+            package: Any = find_spec("nutpie")
+            spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+            sys.modules[name] = module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]
 
 
@@ -154,7 +154,6 @@ def run_chains(
         Bundle(_RECORDER, kept=kept, seen=count, tune=effort.tune, thin=effort.thin)
         for kept, count in zip(positions, seen, strict=True)
     ]
-    _nutpie()  # before any thread needs it
     iterations = effort.tune + effort.draws * effort.thin
     stop = threading.Event()
     with ThreadPoolExecutor(cores or joblib.cpu_count()) as pool:

@@ -32,7 +32,7 @@ def logits(fit):
     if "shift_effect" in p:
         x = fit.idata["constant_data"]["x"].sel(subject=observed["cell_subject"])
         shift = shift + (x * p["shift_effect"]).sum("covariate")
-    path = p["v0"] * np.exp(p["xi"]) * (observed["cell_time"] - p["tau"]) + shift
+    path = p["v0"] * np.exp(p["xi"] + p.get("zeta", 0)) * (observed["cell_time"] - p["tau"]) + shift
     logit = ((p["g"] + 1) ** 2 / p["g"] * path - p["log_g"]).fillna(p["g"] + path)
     return np.concatenate(logit.transpose("chain", "draw", "cell").values)
 
@@ -71,7 +71,7 @@ def test_plain_pm_sample_starts_from_the_initial_values_and_sees_an_added_term()
 def test_initial_values_name_every_free_population_variable():
     model, visits = fits.full_cohort()
     graph, start = model.build_model(visits), model.initial_values(visits)
-    assert {rv.name for rv in graph.free_RVs} - set(start) == {"deviation"}
+    assert {rv.name for rv in graph.free_RVs} - set(start) == {"deviation", "zeta"}
     for name, value in start.items():
         assert value.shape == tuple(
             len(graph.coords[d]) for d in graph.named_vars_to_dims.get(name, ())
