@@ -25,6 +25,7 @@ from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec, Timing
 
 MOST_SUBTYPES = 8
+_MOST_LEVERAGE = 0.19  # below that of a level with five subjects
 
 
 @dataclass
@@ -81,15 +82,25 @@ class Prepared(NamedTuple):
     anchors: pd.DataFrame
 
 
+def _entry_effect(entry: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Least-squares slopes. They are published, so they leave out subjects with much leverage:
+    the slope of a rare level would give away when its few subjects entered."""
+    usual = np.einsum("ij,ji->i", x, np.linalg.pinv(x)) + 1 / len(x) < _MOST_LEVERAGE
+    if not usual.any():
+        return np.zeros(x.shape[1])
+    gaps = x[usual] - x[usual].mean(0)
+    ridge = np.diag(1e-9 * np.square(x).sum(0))  # a column that is now constant gets no slope
+    return np.linalg.solve(gaps.T @ gaps + ridge, gaps.T @ (entry[usual] - entry[usual].mean()))
+
+
 def _timing(cohort: Cohort, meaning: str) -> Timing:
     gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
-    entry = cohort.first_time - cohort.first_time.mean()
-    effect = np.linalg.lstsq(cohort.x, entry)[0]
+    effect = _entry_effect(cohort.first_time, cohort.x)
     return Timing(
         centre=float(mean_times(cohort).mean()),
         spread=float(cohort.time.std()),
         entry_mean=float(cohort.first_time.mean()),
-        entry_sd=float(np.std(entry - cohort.x @ effect)),
+        entry_sd=float(np.std(cohort.first_time - cohort.x @ effect)),
         visits=len(cohort.time) / len(cohort),
         gap=float(gaps.mean() if len(gaps) else cohort.time.std() / 5),
         seen=rounded_range(cohort.time),

@@ -98,6 +98,19 @@ def test_a_published_model_holds_nothing_about_any_subject(tmp_path):
         published.add_log_likelihood()
 
 
+@pytest.mark.parametrize("level", ["a reference level", "z last"])
+def test_the_slopes_of_entry_time_say_nothing_of_a_rare_levels_subject(level):
+    visits = fits.plain_cohort()
+    rare = visits["ID"] == "s00000"
+    visits["site"] = np.where(rare, level, np.where(visits["group"], "north", "south"))
+    model = pmprog.LogisticModel(["y0", "y1"], covariates="site + noise")
+    first, second = (
+        model.prepare(visits.assign(TIME=visits["TIME"] + delay * rare)).spec.timing.entry_effect
+        for delay in (0, 5)
+    )
+    assert first == second and 0 < np.abs(first).max() < 5
+
+
 @pytest.mark.parametrize(
     "term",
     [
