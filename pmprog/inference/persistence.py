@@ -23,13 +23,21 @@ class Draws(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
+def _followed(old: np.ndarray, new: np.ndarray, thin: int) -> np.ndarray:
+    """`old`, thinned, then `new`. Draws are thinned when memory is short, so that reuses `old`."""
+    if thin == 1:
+        return np.concatenate([old, new], 1)
+    for chain, more in zip(old, new, strict=True):
+        chain[: -len(more)] = chain[thin - 1 :: thin]
+        chain[-len(more) :] = more
+    return old
+
+
 def _join(old: Draws, new: Draws, thin: int) -> Draws:
-    """`old`, thinned, followed by `new`. It empties both as it goes, to save memory."""
+    """It empties both as it goes, to save memory."""
     stats = thin_stats(old.stats, thin)
     posterior = {
-        name: np.concatenate(
-            [old.posterior.pop(name)[:, thin - 1 :: thin], new.posterior.pop(name)], 1
-        )
+        name: _followed(old.posterior.pop(name), new.posterior.pop(name), thin)
         for name in list(new.posterior)
     }
     return Draws(posterior, {k: np.concatenate([stats[k], x], 1) for k, x in new.stats.items()})

@@ -45,14 +45,15 @@ def side_by_side(model, visits, seed):
 
 def ratios():
     visits, gaussian = paquid(), declare(PAQUID_ENDS, family="gaussian")
-    plain = fit_seconds(LogisticModel(gaussian), visits)[0]
-    show("PAQUID, Gaussian", plain)
-    for name, model in (
-        ("scores", LogisticModel(declare(PAQUID_ENDS))),
-        ("Gaussian with covariates", LogisticModel(gaussian, covariates="male + CEP")),
-    ):
-        ours = fit_seconds(model, visits)[0]
-        show(f"PAQUID, {name}", ours, f"{ours / plain:.2f} times")
+    models = {
+        "Gaussian": LogisticModel(gaussian),
+        "scores": LogisticModel(declare(PAQUID_ENDS)),
+        "Gaussian with covariates": LogisticModel(gaussian, covariates="male + CEP"),
+    }
+    # Nearly half of these fits need a second round, so a median would jump between two values.
+    times = [[fit_seconds(m, visits, [seed])[0] for m in models.values()] for seed in range(9)]
+    for name, ours in zip(models, means := np.mean(times, 0), strict=True):
+        show(f"PAQUID, {name}", ours, f"{ours / means[0]:.2f} times")
     model, visits = (
         LogisticModel(source_dimension=2),
         pmprog.read_visits(outside("leaspy/alzheimer.csv")),

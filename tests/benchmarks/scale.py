@@ -1,9 +1,10 @@
 """The cost of a gradient, and fits of large simulated cohorts."""
 
-import resource
+import re
 import subprocess
 import sys
 import timeit
+from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +23,9 @@ def cohort(n):
 
 
 def peak():
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+    """Of this process alone: `getrusage` would inherit the parent's."""
+    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return f"{int(kilobytes) / 1e6:.2f} GB"
 
 
 def gradients():
@@ -58,11 +61,11 @@ def registry():
 
 def large(n):
     elapsed, fit = fit_seconds(MODEL, Truth(("gaussian",) * 7, 2).cohort(n, 10)[0], [0])
-    steps = fit.idata["sample_stats"]["n_steps"]
+    steps, depth = (fit.idata["sample_stats"][name] for name in ("n_steps", "tree_depth"))
     show(
         f"{n} subjects",
         elapsed,
-        f"{steps.mean():.0f} steps a draw; {steps.shape[1]} draws; {peak()}",
+        f"{steps.mean():.0f} steps a kept draw, in trees of depth {depth.mean():.1f}; {peak()}",
     )
 
 
