@@ -46,6 +46,7 @@ _SQRT_HALF = 0x3FE6A09E667F3BCD
 _TO_ONE = 0x3FF0000000000000 - _SQRT_HALF
 _MANTISSA = 2**52 - 1
 _TWO_52 = 0x4330000000000000
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 SHIFT = 4.0
 LIMIT = 300.0
 """Arguments of `exp` are held within this, so that squares of its results stay finite."""

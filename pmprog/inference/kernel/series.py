@@ -10,9 +10,7 @@ from pmprog.inference.kernel import cells
 from pmprog.inference.kernel.memory import SERIES, SITES
 from pmprog.native.compiling import inline, routine
 from pmprog.native.lanes import Lanes, lane, splat, total, with_lane
-from pmprog.native.special import odds
-
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+from pmprog.native.special import HALF_LOG_2PI, odds
 
 
 @inline
@@ -73,7 +71,7 @@ def _series(
 def _normal_constants(d: Any, block: int, k: int) -> tuple[float, float]:
     sharpness = 1 / d.value.noise_std[k]
     if block == 0:
-        d.normaliser[k, 0] = math.log(sharpness) - _HALF_LOG_2PI
+        d.normaliser[k, 0] = math.log(sharpness) - HALF_LOG_2PI
     return sharpness, d.normaliser[k, 0]
 
 

@@ -4,18 +4,16 @@ Each has a Gaussian site on an absolute log speed, and a skew. Row 0 of `speed_s
 belongs to `xi`, and row `1 + k` to feature k.
 """
 
-import math
 from typing import Any
 
 from pmprog.inference.kernel.memory import BLOCK, INVERT, PACE, PACE_PULL
 from pmprog.native.compiling import inline, routine
 from pmprog.native.lanes import Lanes, sqrt
-from pmprog.native.special import exp, log
+from pmprog.native.special import HALF_LOG_2PI, exp, log
 
 # Columns of `speeds`. The stretch is the slope of the log speed in its coordinate, and the bend is
 # the slope of the stretch's logarithm.
 VALUE, CENTRE, VARIANCE, STRETCH, BEND = range(5)
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
 @inline
@@ -62,7 +60,7 @@ def own_speeds(d: Any, block: int) -> float:
         zeta = d.speeds[1 + k, VALUE]
         base[k, PACE] *= exp(zeta)
         volume, standard = d.speeds[1 + k, STRETCH] * sharpness, zeta * sharpness
-        d.term[0] += log(volume) - 0.5 * standard * standard - _HALF_LOG_2PI
+        d.term[0] += log(volume) - 0.5 * standard * standard - HALF_LOG_2PI
     return 0.0
 
 

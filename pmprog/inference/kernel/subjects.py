@@ -20,9 +20,7 @@ from pmprog.inference.kernel.memory import (
 from pmprog.inference.kernel.speeds import STRETCH, VALUE, VARIANCE
 from pmprog.native.compiling import call, inline, routine
 from pmprog.native.lanes import WIDTH, Lanes, splat, total
-from pmprog.native.special import exp, log
-
-_LOG_2PI = math.log(2 * math.pi)
+from pmprog.native.special import HALF_LOG_2PI, exp, log
 
 
 @inline
@@ -129,7 +127,7 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
         return splat(0.0)
 
     standard[0] = (xi - mean_xi) * (1 / xi_std)
-    term = d.term[0] + log(volume * d.speeds[0, STRETCH] * (1 / xi_std)) - 0.5 * _LOG_2PI * n
+    term = d.term[0] + log(volume * d.speeds[0, STRETCH] * (1 / xi_std)) - HALF_LOG_2PI * n
     for j in range(n):
         term -= 0.5 * standard[j] * standard[j]
         pull[j], standard_pull[j] = splat(0.0), -standard[j] * live
