@@ -33,7 +33,7 @@ class Layout:
         self.n_blocks = int(self.block.max()) + 1
         spread = np.arange(self.n_blocks) < alone
         self.arrays: dict[str, Any] = {
-            "member": self.to_lanes(np.arange(len(cohort)) + 1) - 1,
+            "seat": self.block * (spec.n_traits + 1) * WIDTH + self.lane,
             "live": self.to_lanes(np.ones(len(cohort))),
             "spread": spread,
             "x": self.to_lanes(cohort.x),
@@ -76,6 +76,7 @@ class Layout:
             "rows": rows,
             "time": time,
             "y": y,
+            "counts": self.to_lanes(cohort.counts),
             "constant": self.to_lanes(constant),
         }
 

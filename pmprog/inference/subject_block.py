@@ -108,6 +108,7 @@ class SubjectBlock:
             ),
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
             **{"line": (2,), "term": (1,), "base": (k, 5), "design": (k, traits - 1)},
+            "staged": (self.shape[1],),
             "speeds": (len(self.speeds), 5),
             "work": (longest, 3),
             "gamma": (4 * longest, 4),
@@ -115,13 +116,15 @@ class SubjectBlock:
             "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),
         }
         by_subject = {name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")}
+        transit = aligned_zeros(self.layout.n_blocks, self.shape[1] + 1, WIDTH)
         return Bundle(
             memory.SUBJECTS,
             mode=memory.GRADIENT,
             value=named(memory.VALUES, self.slots.size),
             gradient=named(memory.VALUES, self.slots.size),
             partial=named(memory.PARTIALS, self.slots.n_shared, WIDTH),
-            **dict.fromkeys(("staged", "staged_by_lane"), aligned_zeros(self.shape[1], WIDTH)),
+            transit=transit,
+            flat_transit=transit.ravel(),
             normaliser=np.zeros((k, 2)),
             log_density=np.zeros((n, 1)),
             **by_subject,

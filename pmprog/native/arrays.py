@@ -9,9 +9,10 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model
 from numba.np.arrayobj import load_item, store_item
 
 from pmprog.native.lanes import LANES
@@ -77,3 +78,17 @@ def _set(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     value = context.cast(builder, args[2], sig.args[2], sig.args[0].dtype)
     store_item(context, builder, sig.args[0], value, _item(context, builder, sig, args))
     return context.get_dummy_value()
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start loading an item into the cache. An index past the end is harmless."""
+
+    def emit(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        item = builder.bitcast(_item(context, builder, sig, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [item.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [item, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(array, index), emit

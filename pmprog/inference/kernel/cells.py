@@ -37,12 +37,19 @@ def _beyond(x: Lanes) -> Lanes:
 
 
 @inline
+def curve(d: Any, j: int, linear: Any) -> tuple[Lanes, Lanes]:
+    """A continuous feature's mean, and its slope in `eta`."""
+    if linear:
+        return d.work[j, ETA], splat(1.0)
+    mean = d.work[j, UP] / (d.work[j, UP] + d.work[j, DOWN])
+    return mean, mean - mean * mean
+
+
+@inline
 def _residual(d: Any, k: int, j: int, y: Lanes, sharpness: float) -> tuple[Lanes, Lanes]:
     """The standardised residual, and how fast it falls with `eta`."""
-    if d.linear[k]:
-        return (y - d.work[j, ETA]) * sharpness, splat(sharpness)
-    mean = d.work[j, UP] / (d.work[j, UP] + d.work[j, DOWN])
-    return (y - mean) * sharpness, (mean - mean * mean) * sharpness
+    mean, rate = curve(d, j, d.linear[k])
+    return (y - mean) * sharpness, rate * sharpness
 
 
 @inline
@@ -50,13 +57,6 @@ def gaussian(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     sharpness, normaliser = constants
     z, rate = _residual(d, k, j, y, sharpness)
     return normaliser - 0.5 * z * z, z * rate, rate * rate, z * z - 1.0, splat(0.0)
-
-
-@inline
-def squares(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
-    """What remains of `gaussian` when all that can be done once a series is left until then."""
-    residual, rate = _residual(d, k, j, y, 1.0)
-    return splat(0.0), residual * rate, rate * rate, residual * residual, splat(1.0)
 
 
 @inline

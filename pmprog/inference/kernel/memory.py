@@ -55,6 +55,10 @@ SUBJECTS = BundleType(
     flat_z_gradient=floats(),
     traits=floats(2),  # for INVERT, `z` holds the traits and this gets the coordinates
     log_density=floats(2),  # (subject, 1)
+    # The same by block: `z` on its way in, then what is on its way out.
+    transit=lanes(2),  # (block, trait + 1) with the log density last
+    flat_transit=floats(),  # the same memory
+    seat=integers(),  # (subject,) where in `flat_transit` their first trait is
     # The model.
     centre=floats(),
     series=integers(),  # (K,) the address of each feature's routine
@@ -67,12 +71,12 @@ SUBJECTS = BundleType(
     own_speeds=INTEGER,
     own_speeds_back=INTEGER,
     # The data.
-    member=integers(2),  # (block, lane) the subject there, or -1
     live=lanes(),
     spread=integers(),  # 1 for a block that holds one subject, with cells in every lane
     rows=integers(3),  # (block, K, 2) the first row in `time` and `y`, and the number of rows
     time=lanes(),
     y=lanes(),
+    counts=lanes(2),  # (block, K) each subject's cells
     constant=lanes(),  # terms of the log likelihood that depend on the data alone
     x=lanes(2),
     entry=lanes(),
@@ -102,8 +106,7 @@ SUBJECTS = BundleType(
     factor=lanes(2),
     factor_pull=lanes(2),
     solve=lanes(2),  # (3, trait)
-    staged=lanes(),  # (trait,) `z` on its way in, then what is on its way out
-    staged_by_lane=floats(2),  # the same memory
+    staged=lanes(),  # (trait,) the block's row of `transit`
     work=lanes(2),  # (row, 3) for `series`
     normaliser=floats(2),
     gamma=lanes(2),

@@ -8,9 +8,12 @@ from typing import Any
 
 from pmprog.inference.kernel import cells
 from pmprog.inference.kernel.memory import SERIES, SITES
+from pmprog.native.arrays import prefetch
 from pmprog.native.compiling import inline, routine
 from pmprog.native.lanes import Lanes, lane, splat, total, with_lane
 from pmprog.native.special import HALF_LOG_2PI, odds
+
+_AHEAD = 64  # rows; the cells of a large cohort do not stay in the cache
 
 
 @inline
@@ -30,18 +33,14 @@ def _logits(d: Any, block: int, k: int) -> None:
         intercept, slope = splat(lane(intercept, 0)), splat(lane(slope, 0))
     start, length = d.rows[block, k, 0], d.rows[block, k, 1]
     for j in range(length):
+        prefetch(time, start + j + _AHEAD)
         eta = work[j, cells.ETA] = intercept + slope * time[start + j]
         work[j, cells.UP], work[j, cells.DOWN] = odds(eta)
 
 
 @inline
-def _series(
-    cell: Any, d: Any, block: int, k: int, constants: Any, scale: float
-) -> tuple[Lanes, Lanes]:
-    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients.
-
-    `scale` is a factor that `cell` leaves out of the density, the score and the information.
-    """
+def _series(cell: Any, d: Any, block: int, k: int, constants: Any) -> tuple[Lanes, Lanes]:
+    """Add to `term` and replace `line` with its gradient. Returns the parameters' gradients."""
     start, length = d.rows[block, k, 0], d.rows[block, k, 1]
     value = level = trend = first = second = splat(0.0)
     for j in range(length):
@@ -54,14 +53,29 @@ def _series(
         first += cells.filled(y, one)
         second += cells.filled(y, two)
         if d.mode == SITES:
-            sums, weight = d.site_sums, cells.filled(y, information) * scale
+            sums, weight = d.site_sums, cells.filled(y, information)
             sums[block, k, 0] += weight
             sums[block, k, 1] += weight * t
             sums[block, k, 2] += weight * d.work[j, cells.ETA]
-            sums[block, k, 3] += score * scale
-    d.term[0] += _fold(d, block, value) * scale
-    d.line[0], d.line[1] = _fold(d, block, level) * scale, _fold(d, block, trend) * scale
+            sums[block, k, 3] += score
+    d.term[0] += _fold(d, block, value)
+    d.line[0], d.line[1] = _fold(d, block, level), _fold(d, block, trend)
     return first, second
+
+
+@inline
+def _squares(d: Any, block: int, k: int, linear: bool) -> tuple[Lanes, Lanes, Lanes]:
+    """By subject, the sum of squared residuals, and its slopes in `line` over minus two."""
+    start, squares = d.rows[block, k, 0], splat(0.0)
+    level = trend = squares
+    for j in range(d.rows[block, k, 1]):
+        y, (mean, rate) = d.y[start + j], cells.curve(d, j, linear)
+        prefetch(d.y, start + j + _AHEAD)
+        residual = cells.filled(y, y - mean)
+        squares += residual * residual
+        level += residual * rate
+        trend += residual * rate * d.time[start + j]
+    return _fold(d, block, squares), _fold(d, block, level), _fold(d, block, trend)
 
 
 # A feature's log normaliser and its slope are the same in every block, so the first keeps them.
@@ -69,10 +83,10 @@ def _series(
 
 @inline
 def _normal_constants(d: Any, block: int, k: int) -> tuple[float, float]:
-    sharpness = 1 / d.value.noise_std[k]
     if block == 0:
-        d.normaliser[k, 0] = math.log(sharpness) - HALF_LOG_2PI
-    return sharpness, d.normaliser[k, 0]
+        d.normaliser[k, 0] = 1 / d.value.noise_std[k]
+        d.normaliser[k, 1] = math.log(d.normaliser[k, 0]) - HALF_LOG_2PI
+    return d.normaliser[k, 0], d.normaliser[k, 1]
 
 
 @inline
@@ -84,7 +98,7 @@ def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
         kept[k, 1] = 0.5 * (slope - 1 / dof)
     _logits(d, block, k)
     constants = sharpness, kept[k, 0], dof, kept[k, 1]
-    log_sigma_pull, dof_pull = _series(cell, d, block, k, constants, 1.0)
+    log_sigma_pull, dof_pull = _series(cell, d, block, k, constants)
     d.partial.noise_std[k] += log_sigma_pull * sharpness
     d.partial.dof[k] += dof_pull
     return 0.0
@@ -92,12 +106,17 @@ def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
 
 @routine(SERIES)
 def gaussian(d: Any, block: int, k: int) -> float:
-    sharpness, normaliser = _normal_constants(d, block, k)
+    """Only the sites need each cell's density. The rest follows from the sum of squares."""
+    sharpness, normaliser = constants = _normal_constants(d, block, k)
     _logits(d, block, k)
-    squares, count = _series(cells.squares, d, block, k, 0.0, sharpness * sharpness)
-    squares *= sharpness * sharpness
-    d.term[0] += _fold(d, block, normaliser * count - 0.5 * squares)
-    d.partial.noise_std[k] += (squares - count) * sharpness
+    if d.mode == SITES:
+        _series(cells.gaussian, d, block, k, constants)
+        return 0.0
+    squares, level, trend = _squares(d, block, k, True) if d.linear[k] else _squares(d, block, k, False)
+    precision, count = sharpness * sharpness, d.counts[block, k]
+    d.term[0] += normaliser * count - 0.5 * precision * squares
+    d.line[0], d.line[1] = level * precision, trend * precision
+    d.partial.noise_std[k] += (precision * squares - count) * sharpness
     return 0.0
 
 
@@ -105,7 +124,7 @@ def gaussian(d: Any, block: int, k: int) -> float:
 def censored_gaussian(d: Any, block: int, k: int) -> float:
     constants = _normal_constants(d, block, k)
     _logits(d, block, k)
-    log_sigma_pull, _ = _series(cells.censored_gaussian, d, block, k, constants, 1.0)
+    log_sigma_pull, _ = _series(cells.censored_gaussian, d, block, k, constants)
     d.partial.noise_std[k] += log_sigma_pull * constants[0]
     return 0.0
 
@@ -128,21 +147,21 @@ def score(d: Any, block: int, k: int) -> float:
     if block == 0:
         d.normaliser[k, 0], d.normaliser[k, 1] = cells.log_gamma_ratio(precision, precision + steps)
     constants = (precision, steps, d.normaliser[k, 0], d.normaliser[k, 1])
-    d.partial.precision[k] += _series(cells.beta_binomial, d, block, k, constants, 1.0)[0]
+    d.partial.precision[k] += _series(cells.beta_binomial, d, block, k, constants)[0]
     return 0.0
 
 
 @routine(SERIES)
 def ordinal(d: Any, block: int, k: int) -> float:
     _logits(d, block, k)
-    _series(cells.ordinal, d, block, k, 0.0, 1.0)
+    _series(cells.ordinal, d, block, k, 0.0)
     return 0.0
 
 
 @routine(SERIES)
 def bernoulli(d: Any, block: int, k: int) -> float:
     _logits(d, block, k)
-    _series(cells.bernoulli, d, block, k, 0.0, 1.0)
+    _series(cells.bernoulli, d, block, k, 0.0)
     return 0.0
 
 

@@ -19,26 +19,24 @@ from pmprog.inference.kernel.memory import (
 )
 from pmprog.inference.kernel.speeds import STRETCH, VALUE, VARIANCE
 from pmprog.native.compiling import call, inline, routine
-from pmprog.native.lanes import WIDTH, Lanes, splat, total
+from pmprog.native.lanes import WIDTH, Lanes, splat, total, where_less
 from pmprog.native.special import HALF_LOG_2PI, exp, log
 
 
 @inline
-def _gather(d: Any, block: int) -> None:
-    """Fill `staged` with the block's rows of `z`."""
-    for i in range(WIDTH):
-        subject = d.member[block, i]
-        for j in range(len(d.staged)):
-            d.staged_by_lane[j, i] = d.z[subject, j] if subject >= 0 else 0.0
+def _gather(d: Any) -> None:
+    """Copy `z` into `transit`."""
+    for j in range(d.z.shape[1]):
+        for i in range(len(d.seat)):
+            d.flat_transit[d.seat[i] + WIDTH * j] = d.z[i, j]
 
 
 @inline
-def _scatter(d: Any, block: int, table: Any) -> None:
-    """Copy `staged` to the block's rows of `table`."""
-    for i in range(WIDTH):
-        subject = d.member[block, i]
-        for j in range(table.shape[1] if subject >= 0 else 0):
-            table[subject, j] = d.staged_by_lane[j, i]
+def _scatter(d: Any, table: Any, first: int) -> None:
+    """Fill `table` from the columns of `transit` that start at `first`."""
+    for j in range(table.shape[1]):
+        for i in range(len(d.seat)):
+            table[i, j] = d.flat_transit[d.seat[i] + WIDTH * (first + j)]
 
 
 @inline
@@ -103,7 +101,6 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     p, partial, live = d.value, d.partial, d.live[block]
     trait, standard, pull, standard_pull = d.trait, d.standard, d.trait_pull, d.standard_pull
     xi_std, tau_std, n = p.xi_std[0], p.tau_std[0], len(trait)
-    _gather(d, block)
     mean_xi, mean_tau = _prior_means(d, block)
 
     prior, expected = (1.0 - d.slack[block, 0]) * (1 / (xi_std * xi_std)), mean_xi + d.offset[0]
@@ -119,10 +116,8 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
         shifts.invert(d, block, mean_tau)
     else:
         shifts.place(d, block, mean_tau)
-    if d.mode != GRADIENT:
-        for j in range(n):
-            d.staged[j] = trait[j]
-        _scatter(d, block, d.traits)
+    for j in range(n if d.mode != GRADIENT else 0):
+        d.staged[j] = trait[j]
     if d.mode < DENSITY:
         return splat(0.0)
 
@@ -138,8 +133,7 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     if d.mixture:
         call(d.mixture, (d, block))
     if d.mode != GRADIENT:
-        d.staged[0] = d.term[0]
-        _scatter(d, block, d.log_density)
+        d.transit[block, len(d.staged)] = d.term[0]
         return splat(0.0)
 
     partial.tau_std[0] += pull[1] * standard[1]
@@ -165,7 +159,6 @@ def _block(d: Any, block: int, log_slope: float) -> Lanes:
     for c in range(d.x.shape[1]):
         partial.xi_effect[c] += mean_xi_pull * d.x[block, c]
         partial.tau_effect[c] += mean_tau_pull * d.x[block, c]
-    _scatter(d, block, d.z_gradient)
     return log_slope_pull
 
 
@@ -181,10 +174,19 @@ def subjects(d: Any) -> float:
     for i in range(len(partial)):
         partial[i] = splat(0.0)
     result = log_slope_pull = d.term[0] = splat(0.0)
+    _gather(d)
     for block in range(len(d.live)):
+        for j in range(len(d.staged)):
+            d.staged[j] = where_less(0.0, d.live[block], d.transit[block, j], 0.0)
         log_slope_pull += _block(d, block, log_slope)
         result += d.term[0]
-    if d.mode == GRADIENT:
+        for j in range(len(d.staged)):
+            d.transit[block, j] = d.staged[j]
+    if d.mode != GRADIENT:
+        _scatter(d, d.traits, 0)
+        _scatter(d, d.log_density, len(d.staged))
+    else:
+        _scatter(d, d.z_gradient, 0)
         for k in range(len(p.slope)):
             d.partial.slope[k] += log_slope_pull * d.speed_weight[k]
             d.partial.slope[k] *= 1 / p.slope[k]
