@@ -81,7 +81,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         draws: int = 500,
         tune: int = 100,
         chains: int = 4,
-        target_accept: float | None = None,
+        target_accept: float = 0.8,
         thin: int = 1,
         max_rounds: int = 8,
         cores: int | None = None,
@@ -95,8 +95,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             draws: Draws a chain in the first round. Later rounds add more.
             tune: Adaptation steps a chain before each round.
             chains: The number of chains.
-            target_accept: NUTS's target acceptance: by default 0.8, or 0.7 from 1,500 subjects,
-                where steps are short anyway. It is raised after a divergence.
+            target_accept: NUTS's target acceptance. It is raised after a divergence.
             thin: NUTS iterations for each draw kept.
             max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
             cores: How many chains run at once; by default, one on each core.
@@ -109,8 +108,6 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
         prepared = visits if isinstance(visits, Prepared) else self.prepare(visits)
         spec, cohort = prepared.spec, prepared.cohort
-        if target_accept is None:
-            target_accept = 0.8 if len(cohort) < 1500 else 0.7
         fraction("target_accept", target_accept)
         with progress_bar(progress) as step:
             step("Loading the sampler (it compiles on first use)")

@@ -1,9 +1,6 @@
 """Draw from the classifier's posterior until the chains have converged."""
 
-from functools import cache
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pmprog.classifier.density import densities
 from pmprog.classifier.laplace import approximate
@@ -12,18 +9,19 @@ from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.nuts import Effort, run_chains
 from pmprog.inference.persistence import Draws, sample_until_converged
 from pmprog.progress import Step
+from pmprog.resources import single_blas_thread
 
 CHAINS = 4
 _TUNE = 100  # whitening leaves little to learn but the step size
-_thread_pools = cache(ThreadpoolController)  # finding the loaded libraries is slow
+_STEP = 1.15  # three such steps make a U-turn
 
 
 def sample(
     problem: Problem, draws: int, rng: np.random.Generator, cores: int | None, step: Step
 ) -> tuple[Draws, Diagnostics]:
     """Draws of `weights` and `bias` in the user's units, and the verdict on them."""
-    # Idle BLAS threads spin on the chains' cores, and their number changes a sum's last digits.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    # The number of BLAS threads would also change a sum's last digits.
+    with single_blas_thread():
         step("Finding the mode")
         design, prior_sd = problem.standardized()
         laplace = approximate(design, problem.y, prior_sd, rng)
@@ -39,4 +37,4 @@ def sample(
         def judge(draws: Draws) -> Diagnostics:
             return diagnose(draws.posterior, draws.stats["diverging"])
 
-        return sample_until_converged(draw, judge, Effort(_TUNE, draws))
+        return sample_until_converged(draw, judge, Effort(_TUNE, draws, max_step=_STEP))

@@ -23,6 +23,7 @@ _MOST_STAGES = 4
 _FROZEN = 0.01
 _REFRESH_BYTES = 1e8
 _GROWTH_BYTES = 1.5e9
+_FEW_CELLS, _SHORT_STEP = 3000, 0.3  # there a divergence is likelier, and costs more than it saves
 _STEP_A_CELL = 1e-5  # small cohorts need the shortest steps, and can afford them
 
 
@@ -60,7 +61,6 @@ class _Chains:
         self, c: Coordinates, budget: Budget, rng: np.random.Generator, step: Step
     ) -> None:
         self.c, self.budget, self.rng, self.step = c, budget, rng, step
-        self.densities = [c.density() for _ in range(budget.chains)]
         self.recent: tuple[np.ndarray, np.ndarray] | None = None
 
     def warm_up(self, flat: np.ndarray) -> None:
@@ -80,7 +80,7 @@ class _Chains:
         if self.recent:
             self.positions = warmup.refresh(self.c, *self.recent)
         run = run_chains(
-            self.densities,
+            [evaluator.density for evaluator in self.c.evaluators],
             self.positions,
             effort,
             self.rng,
@@ -91,7 +91,7 @@ class _Chains:
         distance = np.sqrt(np.einsum("cdi,cdi->i", late, late) / late[..., 0].size)
         # Among many subjects some always have long tails, so they are allowed more.
         self.settled = distance[: self.c.size].max() < 3 and distance.max() < 6
-        flats, traits = self.c.decode(run.positions, self.budget.cores)
+        flats, traits = self.c.decode(run.positions)
         count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
         kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
         chains = _moving(run.stats["step_size"].mean(1))[:, None]
@@ -99,20 +99,20 @@ class _Chains:
         return Draws({"flats": flats, "traits": traits}, run.stats)
 
 
-def _judge(c: Coordinates, draws: Draws, cores: int | None) -> Diagnostics:
+def _judge(c: Coordinates, draws: Draws) -> Diagnostics:
     flats, traits = draws.posterior["flats"], draws.posterior["traits"]
     if c.spec.n_sources:
-        symmetry.align_sources(c.slots, flats, traits)
+        symmetry.align_sources(c.slots, flats, traits, c.cores)
     if c.spec.n_subtypes > 1:
         symmetry.align_subtypes(c.slots, flats)
-    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], traits, cores)
+    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], traits, c.cores)
 
 
 def _warm_chains(
     spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
 ) -> _Chains:
     priors = {name: prior for name, prior in spec.priors.items() if not name.startswith("subtype")}
-    c = Coordinates(replace(spec, n_subtypes=1, priors=priors), cohort)
+    c = Coordinates(replace(spec, n_subtypes=1, priors=priors), cohort, budget.chains, budget.cores)
     chains = _Chains(c, budget, rng, step)
     chains.warm_up(
         warmup.first_parameters(c, {k: v for k, v in point.items() if not k.startswith("subtype")})
@@ -120,7 +120,7 @@ def _warm_chains(
     if spec.n_subtypes > 1 and chains.recent:
         state = partition.split(c, *chains.recent, spec.n_subtypes, rng)
         state |= {name: p.inside(state[name]) for name, p in parameters(spec).items()}
-        chains = _Chains(Coordinates(spec, cohort), budget, rng, step)
+        chains = _Chains(Coordinates(spec, cohort, budget.chains, budget.cores), budget, rng, step)
         chains.warm_up(chains.c.slots.pack(state))
     return chains
 
@@ -133,11 +133,13 @@ def sample(
     size = 8 * budget.chains * budget.effort.draws * per_draw
     remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
     require_memory(1.5 * size, "The draws", remedy)
+    if cohort.counts.sum() < _FEW_CELLS:
+        budget = replace(budget, effort=replace(budget.effort, max_step=_SHORT_STEP))
     with single_blas_thread():
         chains = _warm_chains(spec, cohort, point, budget, rng, step)
         draws, diagnostics = sample_until_converged(
             chains.run,
-            lambda draws: _judge(chains.c, draws, budget.cores),
+            lambda draws: _judge(chains.c, draws),
             budget.effort,
             rounds=budget.rounds,
             growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),

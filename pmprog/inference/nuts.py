@@ -51,7 +51,8 @@ class Effort:
     target_accept: float = 0.8
     thin: int = 1
     max_depth: int = 10
-    max_step: float = 3.0
+    max_step: float = 0.52
+    """A U-turn takes a time of pi, so seven such steps just make one. Longer ones save nothing."""
 
 
 class Run(NamedTuple):
@@ -127,7 +128,8 @@ def _run_chain(
         {"num_chains": 1, "num_tune": effort.tune, "num_draws": effort.draws * effort.thin}
     )
     settings.update({"target_accept": effort.target_accept, "maxdepth": effort.max_depth})
-    settings.update({"max_step_size": effort.max_step})
+    # This integrator is exact for a standard normal, and our densities are close to one.
+    settings.update({"max_step_size": effort.max_step, "exact_normal_trajectory": True})
     quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
     with _CORES:
         sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)

@@ -18,7 +18,7 @@ def split(
     from sklearn.mixture import GaussianMixture
 
     if c.spec.n_sources:
-        align_sources(c.slots, flats, traits)
+        align_sources(c.slots, flats, traits, c.cores)
     p = c.slots.unpack(flats.mean((0, 1)))
     # Means of a few draws: single draws blur the groups, and full means make them too tight.
     points = traits[:, -4:, :, : 2 + c.spec.n_sources].mean(1)

@@ -45,12 +45,15 @@ def _join(old: Draws, new: Draws, thin: int) -> Draws:
 
 def _more_careful(effort: Effort, stats: dict[str, np.ndarray], least_step: float) -> Effort:
     """After a divergence. Rare ones hardly move the acceptance rate, so a higher target soon stops
-    shortening the steps. From then on they are cut directly, and by more for more divergences."""
-    target = min(1 - (1 - effort.target_accept) / 3, 0.999)
-    if effort.target_accept < 0.9:
-        return replace(effort, target_accept=target)
-    step = stats["step_size"].mean() / np.clip(2 * np.sqrt(stats["diverging"].sum()), 2.5, 5)
-    return replace(effort, target_accept=target, max_step=max(step, least_step), max_depth=11)
+    shortening the steps. They are also cut directly, and the next time by more for more of them."""
+    again = effort.target_accept >= 0.9
+    cut = np.clip(2 * np.sqrt(stats["diverging"].sum()), 2.5, 5) if again else 1.4
+    return replace(
+        effort,
+        target_accept=min(1 - (1 - effort.target_accept) / 3, 0.999),
+        max_step=min(effort.max_step, max(stats["step_size"].mean() / cut, least_step)),
+        max_depth=11 if again else effort.max_depth,
+    )
 
 
 def sample_until_converged(

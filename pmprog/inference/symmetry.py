@@ -3,6 +3,7 @@
 import numpy as np
 
 from pmprog.inference.slots import Slots
+from pmprog.resources import in_threads
 
 # Variables whose last axis is the source.
 _ROTATING = ("betas", "source_loadings", "hazard_sources", "subtype_sources", "subtype_sources_raw")
@@ -38,13 +39,17 @@ def to_triangular(slots: Slots, flats: np.ndarray, traits: np.ndarray) -> np.nda
     return axes
 
 
-def align_sources(slots: Slots, flats: np.ndarray, traits: np.ndarray) -> None:
+def align_sources(slots: Slots, flats: np.ndarray, traits: np.ndarray, cores: int | None) -> None:
     """Rotate each draw as near as it goes (Procrustes) to the principal axes of all of them."""
     loadings = flats[..., slots.index["source_loadings"]]
     lengths, axes = principal_axes(loadings)
     reference = (axes * lengths)[:, : loadings.shape[-1]]
-    u, _, vt = np.linalg.svd(np.swapaxes(loadings, -1, -2) @ reference)
-    rotate(slots, flats, traits, u @ vt)
+
+    def align(chain: int) -> None:
+        u, _, vt = np.linalg.svd(np.swapaxes(loadings[chain], -1, -2) @ reference)
+        rotate(slots, flats[chain], traits[chain], u @ vt)
+
+    in_threads(align, range(len(flats)), cores)
 
 
 def align_subtypes(slots: Slots, flats: np.ndarray) -> None:

@@ -52,36 +52,33 @@ def _rebase(c: Coordinates, flats: np.ndarray, traits: np.ndarray) -> np.ndarray
     return u
 
 
-def _objective(
-    c: Coordinates, positions: np.ndarray, shift: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The mean log density and population gradient over positions that all move by `shift`."""
-    value, gradient = 0.0, np.zeros(c.size)
-    for x in positions.copy():
-        x[: c.size] += shift
-        log_density, slope = c.log_density(x)
-        value, gradient = value + log_density, gradient + slope[: c.size]
-    return value / len(positions), gradient / len(positions)
+def _objective(c: Coordinates, positions: np.ndarray, shift: np.ndarray) -> float:
+    """The mean log density over positions that all move by `shift`."""
+    moved = positions.copy()
+    moved[:, : c.size] += shift
+    return sum(c.log_density(x)[0] for x in moved) / len(moved)
 
 
-def _spread(c: Coordinates, positions: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The inverse square root of the curvature at fixed `z`, no wider than about the prior."""
+def _spread(c: Coordinates, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse square root of the curvature at fixed `z`, no wider than about the prior, and
+    the gradient."""
     step = 1e-6
-    hessian = np.array([_objective(c, positions, step * e)[1] - gradient for e in np.eye(c.size)])
+    shifts = np.array_split(step * np.eye(c.size + 1, c.size), len(c.evaluators))
+    slopes = np.vstack(c.share(lambda evaluator, part: evaluator.slopes(positions, part), shifts))
+    hessian = slopes[:-1] - slopes[-1]
     curvature, axes = np.linalg.eigh(
         np.nan_to_num((hessian + hessian.T) / (2 * step), posinf=0, neginf=0)
     )
-    return axes / np.sqrt(np.maximum(np.abs(curvature), 0.25)) @ axes.T
+    return axes / np.sqrt(np.maximum(np.abs(curvature), 0.25)) @ axes.T, slopes[-1]
 
 
 def _newton_step(c: Coordinates, positions: np.ndarray) -> tuple[np.ndarray, float]:
     """Move `location` uphill. Returns the spread there and the gain in log density."""
-    value, gradient = _objective(c, positions, np.zeros(c.size))
-    spread = _spread(c, positions, gradient)
+    value, (spread, gradient) = _objective(c, positions, np.zeros(c.size)), _spread(c, positions)
     step = np.nan_to_num(spread @ (spread @ gradient))
     step /= max(1.0, np.abs(step).max())
     for length in 0.5 ** np.arange(10):
-        if (gain := _objective(c, positions, length * step)[0] - value) > 0:
+        if (gain := _objective(c, positions, length * step) - value) > 0:
             c.location += length * step * c.scale
             return spread, gain
     return spread, 0.0
@@ -119,6 +116,5 @@ def refresh(c: Coordinates, flats: np.ndarray, traits: np.ndarray) -> np.ndarray
     some = np.linspace(0, len(u) - 1, _CURVATURE_DRAWS).astype(int)
     sites.fit_sites(c.block, c.parameters_at(c.location), flats, traits)
     positions = np.array([c.encode(u[i], traits[i]) for i in some])
-    spread = _spread(c, positions, _objective(c, positions, np.zeros(c.size))[1])
-    c.whitening[:] = c.scale[:, None] * spread
+    c.whitening[:] = c.scale[:, None] * _spread(c, positions)[0]
     return np.array([c.encode(u[i], traits[i]) for i in length * np.arange(1, chains + 1) - 1])

@@ -11,6 +11,8 @@ from pmprog.model.families import FAMILIES
 from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec
 
+type _Default = tuple[str, Any, Any]  # a distribution, its mu and its sigma
+
 _REPARAMETRISED = ("log_g_mean", "log_v0", "log_speed", "g_linear")
 
 
@@ -44,14 +46,14 @@ class Parameter:
         )
 
 
-def _defaults(spec: Spec) -> Iterator[tuple[str, str, Prior, Any]]:
+def _defaults(spec: Spec) -> Iterator[tuple[str, str, _Default, Any]]:
     """Name, dimensions, prior, and which entries are used."""
 
-    def normal(mu: Any, sigma: Any) -> Prior:
-        return Prior("Normal", mu=mu, sigma=sigma)
+    def normal(mu: Any, sigma: Any) -> _Default:
+        return "Normal", mu, sigma
 
-    def log_normal(median: float, sigma: float) -> Prior:
-        return Prior("LogNormal", mu=np.log(median), sigma=sigma)
+    def log_normal(median: float, sigma: float) -> _Default:
+        return "LogNormal", np.log(median), sigma
 
     def needed(name: str) -> list[bool]:
         return [name in FAMILIES[outcome.family].parameters for outcome in spec.outcomes]
@@ -121,11 +123,11 @@ def _override(name: str, parameter: Parameter, prior: Prior) -> Parameter:
 def parameters(spec: Spec) -> dict[str, Parameter]:
     """The parameters that this model has, with the user's priors in place of the defaults."""
     coords, table = spec.coords, {}
-    for name, names, prior, mask in _defaults(spec):
+    for name, names, (kind, mu, sigma), mask in _defaults(spec):
         dims = tuple(names.split())
-        used = np.broadcast_to(mask, [len(coords[dim]) for dim in dims])
-        if used.any():
-            table[name] = Parameter(dims, prior, prior, used, prior.distribution == "LogNormal")
+        if (used := np.full([len(coords[dim]) for dim in dims], mask, bool)).any():
+            prior = Prior(kind, mu=mu, sigma=sigma)
+            table[name] = Parameter(dims, prior, prior, used, kind == "LogNormal")
     for name, prior in spec.priors.items():
         if name not in table:
             raise InputError(

@@ -73,7 +73,9 @@ def test_a_divergence_restarts_with_smaller_steps():
 
 def test_repeated_divergences_cut_the_steps_down_to_a_floor():
     efforts, _ = scripted([DIVERGED] * 5 + [GOOD], least_step=0.05)
-    assert [e.max_step for e in efforts[2:]] == pytest.approx([0.2, 0.08, 0.05, 0.05])
+    assert [e.max_step for e in efforts[1:]] == pytest.approx(
+        [0.5 / 1.4, 0.5 / 1.4 / 2.5, 0.5 / 1.4 / 2.5**2, 0.05, 0.05]
+    )
 
 
 @pytest.mark.parametrize("verdict", [SHORT, DIVERGED, Diagnostics(2, 5, 0)])

@@ -12,6 +12,7 @@ from pmprog.native.lanes import WIDTH
 
 TABLE = BundleType(x=lanes(), out=lanes(2))
 NORMAL = BundleType(sd=floats())
+GAMMA = BundleType(shape=floats())
 
 
 @routine(types.float64(TABLE))
@@ -36,6 +37,15 @@ def normal(n, x, gradient, value, d):
     for i in range(len(d.sd)):
         gradient[i] = -x[i] / d.sd[i] ** 2
         value[0] += 0.5 * x[i] * gradient[i]
+    return 0
+
+
+@routine(density_signature(GAMMA))
+def log_of_gamma(n, x, gradient, value, d):
+    value[0] = 0.0
+    for i in range(len(d.shape)):
+        gradient[i] = d.shape[i] - np.exp(x[i])
+        value[0] += d.shape[i] * x[i] - np.exp(x[i])
     return 0
 
 
@@ -70,3 +80,17 @@ def test_nuts_samples_a_normal_and_does_not_depend_on_cores():
     np.testing.assert_array_equal(one.positions, two.positions)
     np.testing.assert_allclose(one.positions.std((0, 1)), sd, rtol=0.05)
     assert one.stats["diverging"].shape == (4, 1000)
+
+
+@pytest.mark.parametrize("max_step", [0.3, 0.52, 1.15])
+def test_nuts_is_exact_for_a_density_that_is_not_normal(max_step):
+    """Its integrator assumes a normal, which must cost efficiency alone."""
+    shape = np.geomspace(1, 20, 19)
+    densities = [Density(log_of_gamma, Bundle(GAMMA, shape=shape))] * 4
+    effort = Effort(200, 20_000, max_step=max_step)
+    x = run_chains(densities, np.zeros((4, 19)), effort, np.random.default_rng(0)).positions
+    levels = scipy.gammainc(shape, np.exp(x))
+    for level in (0.01, 0.1, 0.5, 0.9, 0.99):
+        batches = (levels < level).reshape(80, -1, 19).mean(1)
+        errors = (batches.mean(0) - level) / (batches.std(0, ddof=1) / np.sqrt(80))
+        assert np.abs(errors).max() < 4.5 and abs(errors.mean()) < 1

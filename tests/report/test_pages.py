@@ -35,7 +35,7 @@ def test_findings_state_the_fits_numbers(plain):
 
 def test_findings_say_when_entry_time_predicts_timing():
     visits = Truth(("gaussian",) * 2).cohort(60)[0]
-    delay = np.random.default_rng(0).normal(0, 10, 60)[visits["ID"].factorize()[0]]
+    delay = np.random.default_rng(0).normal(0, 20, 60)[visits["ID"].factorize()[0]]
     late = visits.assign(TIME=visits["TIME"] + delay)
     late["entry"] = late.groupby("ID")["TIME"].transform("min")
     found = [

@@ -134,10 +134,6 @@ POSTERIOR = BundleType(
     mirror=floats(2),  # (2, K) the Householder vector and its gradient
 )
 
-DECODING = BundleType(
-    posterior=POSTERIOR, posterior_routine=INTEGER, positions=floats(2), flats=floats(2)
-)
-
 # Transforms of a population coordinate. BETWEEN is ABOVE + BELOW.
 IDENTITY, ABOVE, BELOW, BETWEEN, DIAGONAL = range(5)
 

@@ -6,12 +6,9 @@ Each step forward has a `_back` twin that carries the gradient the other way.
 import math
 from typing import Any
 
-from numba import types
-
 from pmprog.inference.kernel.memory import (
     ABOVE,
     BETWEEN,
-    DECODING,
     DIAGONAL,
     GRADIENT,
     IDENTITY,
@@ -234,19 +231,3 @@ def posterior(n: int, x: Any, gradient: Any, result: Any, m: Any) -> int:
     for i in range(first + len(z)):
         size += gradient[i] * gradient[i]
     return 0 if abs(result[0]) + size < math.inf else 1
-
-
-@routine(types.float64(DECODING))
-def decode(job: Any) -> float:
-    """Fill `flats`, and replace each position's `z` with traits. The mode must be `PLACE`."""
-    m, positions = job.posterior, job.positions
-    d, n, first = m.subjects, positions.shape[1], len(m.slot)
-    for row in range(len(positions)):
-        x = positions.ctypes.data + 8 * n * row
-        call(job.posterior_routine, (n, x, x, x, m))
-        for i in range(len(d.value.flat)):
-            job.flats[row, i] = d.value.flat[i]
-        for i in range(len(d.traits)):
-            for j in range(d.traits.shape[1]):
-                positions[row, first + i * d.traits.shape[1] + j] = d.traits[i, j]
-    return 0.0

@@ -112,7 +112,9 @@ def gaussian(d: Any, block: int, k: int) -> float:
     if d.mode == SITES:
         _series(cells.gaussian, d, block, k, constants)
         return 0.0
-    squares, level, trend = _squares(d, block, k, True) if d.linear[k] else _squares(d, block, k, False)
+    squares, level, trend = (
+        _squares(d, block, k, True) if d.linear[k] else _squares(d, block, k, False)
+    )
     precision, count = sharpness * sharpness, d.counts[block, k]
     d.term[0] += normaliser * count - 0.5 * precision * squares
     d.line[0], d.line[1] = level * precision, trend * precision
