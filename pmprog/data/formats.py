@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pmprog.data.cells import as_text, is_fraction
-from pmprog.data.delimited import HEADER_SEARCH_ROWS, header_width, read_delimited
+from pmprog.data.delimited import read_delimited
 from pmprog.data.names import count_names
-from pmprog.data.places import RECORD, SHEET_ROW, name_rows
+from pmprog.data.places import RECORD, name_rows
 from pmprog.data.sas import read_sas
+from pmprog.data.workbooks import read_workbook
 from pmprog.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
@@ -94,42 +94,6 @@ def read_typed(path: Path, names: Sequence[str], encoding: str | None) -> pd.Dat
         table = table.reset_index(allow_duplicates=True)
     table.attrs = {}
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name=RECORD))
-
-
-def read_workbook(path: Path, names: Sequence[str], sheet: str | int | None) -> pd.DataFrame:
-    """The cells from the header down, on the chosen sheet or the only one that has `names`."""
-    with pd.ExcelFile(path) as book:
-        if isinstance(sheet, str) and sheet not in book.sheet_names:
-            raise InputError(
-                f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}. Pass sheet=."
-            )
-        sheets = pd.read_excel(
-            book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False
-        )
-    grids = {title: from_header(cells, names) for title, cells in sheets.items() if cells.size}
-    if not grids:
-        raise InputError(f"{path.name} is empty.")
-    found = {title: count_names(grid.iloc[0], names) for title, grid in grids.items()}
-    best = [title for title in grids if found[title] == max(found.values())]
-    if len(best) > 1 and (found[best[0]] or not names):
-        raise InputError(f"{path.name} has a table on each of the sheets {best}. Pass sheet=.")
-    return grids[best[0]]
-
-
-def from_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """A sheet as text, from the first row with the most of `names`, or else the widest.
-
-    Numbers with decimals stay numbers, since as text `1.234` could be taken for thousands.
-    """
-    grid = cells.apply(as_text).fillna("")
-    grid.index = pd.RangeIndex(1, len(grid) + 1, name=SHEET_ROW)
-    top = grid.head(HEADER_SEARCH_ROWS).to_numpy()
-    found = [count_names(row, names) for row in top]
-    start = np.argmax(found if any(found) else list(map(header_width, top)))
-    fractions = is_fraction(cells.to_numpy())
-    fractions[start] = False
-    grid = grid.astype(object).mask(fractions, cells.to_numpy()).iloc[start:]
-    return grid[(grid != "").any(axis=1)]
 
 
 def name_columns(grid: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

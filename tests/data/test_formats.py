@@ -18,8 +18,11 @@ xlwt 1.3.0 made `visits.xls`, with `TABLE` as below:
     book.save("visits.xls")
 """
 
+import re
 from pathlib import Path
+from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
@@ -88,6 +91,25 @@ def test_a_workbooks_numbers_are_never_taken_for_thousands(tmp_path, decimal):
     table.to_excel(tmp_path / "v.xlsx")
     visits = read_visits(tmp_path / "v.xlsx", decimal=decimal).drop(columns="TIME")
     assert visits.to_dict("list") == {"ID": ["1.5", "2"], "x": [1.234, 2], "0.5": ["2.5", "<0.5"]}
+
+
+@pytest.mark.parametrize("sheet", [None, 0])
+def test_a_formula_that_was_never_calculated_is_not_taken_for_missing(tmp_path, sheet):
+    table = pd.DataFrame({"ID": ["a", "b"], "TIME": 1, "x": [3, "=C2+1"]})
+    table.to_excel(tmp_path / "v.xlsx", index=False)
+    with pytest.raises(InputError, match=r"Cell C3 .* never calculated"):
+        read_visits(tmp_path / "v.xlsx", sheet=sheet)
+
+
+@pytest.mark.parametrize(("kind", "stored", "value"), [("n", "4", 4), ("str", "", np.nan)])
+def test_a_calculated_formula_gives_its_result(tmp_path, kind, stored, value):
+    table = pd.DataFrame({"ID": ["a", "b"], "TIME": 1, "x": [3, "=C2+1"]})
+    table.to_excel(tmp_path / "raw.xlsx", index=False)
+    calculated = f'<c r="C3" t="{kind}"><f>C2+1</f><v>{stored}</v></c>'.encode()
+    with ZipFile(tmp_path / "raw.xlsx") as raw, ZipFile(tmp_path / "v.xlsx", "w") as saved:
+        for name in raw.namelist():
+            saved.writestr(name, re.sub(b'<c r="C3".*?</c>', calculated, raw.read(name)))
+    np.testing.assert_array_equal(read_visits(tmp_path / "v.xlsx")["x"], [3, value])
 
 
 def test_statas_single_precision_gives_the_typed_decimals(tmp_path):
