@@ -7,7 +7,8 @@ from pmprog.arguments import whole
 from pmprog.data.covariates import Covariates
 from pmprog.data.outcomes import Outcome
 from pmprog.model import curves
-from pmprog.model.spec import Spec, Timing
+from pmprog.model.spec import Spec
+from pmprog.model.timing import Timing
 from pmprog.results.population import Population
 from pmprog.results.simulation import simulate
 

@@ -44,6 +44,10 @@ class Cohort:
         return np.append(self.time, np.nan)[np.where(np.diff(self.bounds), self.bounds[:-1], -1)]
 
     @property
+    def mean_time(self) -> np.ndarray:
+        return np.bincount(self.subject, self.time) / np.bincount(self.subject)
+
+    @property
     def last_time(self) -> np.ndarray:
         return np.append(self.time, np.nan)[np.where(np.diff(self.bounds), self.bounds[1:] - 1, -1)]
 

@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 METHODS = ("default", "random")
 
 
-def mean_times(cohort: Cohort) -> np.ndarray:
-    return np.bincount(cohort.subject, cohort.time) / np.bincount(cohort.subject)
-
-
 def empirical_values(
     spec: Spec, cohort: Cohort, rng: np.random.Generator | None = None
 ) -> dict[str, Any]:
@@ -39,7 +35,7 @@ def empirical_values(
     values = {
         "log_g_mean": np.log(g),
         "log_v0_mean": np.log(np.maximum(slopes, 0.01 / spread)),
-        "tau_mean": typical(mean_times(cohort)),
+        "tau_mean": typical(cohort.mean_time),
         "tau_std": spread,
         "xi_std": 0.5,
         "noise_std": np.full(len(g), 0.1),

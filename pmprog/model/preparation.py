@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from pmprog.arguments import positive, whole
@@ -16,16 +15,16 @@ from pmprog.data.events import Event, learn_causes
 from pmprog.data.features import DISCRETE, Feature
 from pmprog.data.formulas import variables
 from pmprog.data.names import find_column, has_column
-from pmprog.data.outcomes import resolve, rounded_range
+from pmprog.data.outcomes import resolve
 from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
 from pmprog.errors import InputError
-from pmprog.model.initialization import METHODS, empirical_values, mean_times
+from pmprog.model.initialization import METHODS, empirical_values
 from pmprog.model.parameters import parameters
 from pmprog.model.priors import Prior
-from pmprog.model.spec import Spec, Timing
+from pmprog.model.spec import Spec
+from pmprog.model.timing import learn_timing
 
 MOST_SUBTYPES = 8
-_MOST_LEVERAGE = 0.19  # below that of a level with five subjects
 
 
 @dataclass
@@ -80,33 +79,6 @@ class Prepared(NamedTuple):
     """What was left out or blanked: `unused_columns`, `dropped_subjects` (for an empty
     covariate), `missing_codes` and `repeated_rows`; and whether the table is `simulated`."""
     anchors: pd.DataFrame
-
-
-def _entry_effect(entry: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Least-squares slopes. They are published, so they leave out subjects with much leverage:
-    the slope of a rare level would give away when its few subjects entered."""
-    usual = np.einsum("ij,ji->i", x, np.linalg.pinv(x)) + 1 / len(x) < _MOST_LEVERAGE
-    if not usual.any():
-        return np.zeros(x.shape[1])
-    gaps = x[usual] - x[usual].mean(0)
-    ridge = np.diag(1e-9 * np.square(x).sum(0))  # a column that is now constant gets no slope
-    return np.linalg.solve(gaps.T @ gaps + ridge, gaps.T @ (entry[usual] - entry[usual].mean()))
-
-
-def _timing(cohort: Cohort, meaning: str) -> Timing:
-    gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
-    effect = _entry_effect(cohort.first_time, cohort.x)
-    return Timing(
-        centre=float(mean_times(cohort).mean()),
-        spread=float(cohort.time.std()),
-        entry_mean=float(cohort.first_time.mean()),
-        entry_sd=float(np.std(cohort.first_time - cohort.x @ effect)),
-        visits=len(cohort.time) / len(cohort),
-        gap=float(gaps.mean() if len(gaps) else cohort.time.std() / 5),
-        seen=rounded_range(cohort.time),
-        meaning=meaning,
-        entry_effect=tuple(effect.tolist()),
-    )
 
 
 def _features(
@@ -177,7 +149,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         curve=curve,
         outcomes=outcomes,
         n_sources=n_sources,
-        timing=_timing(cohort, read["time_meaning"]),
+        timing=learn_timing(cohort, read["time_meaning"]),
         covariates=covariates,
         causes=causes,
         n_subtypes=int(settings.subtypes),

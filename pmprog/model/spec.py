@@ -1,7 +1,5 @@
 """Everything that defines a model apart from its data. It holds nothing about any one subject."""
 
-import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -13,53 +11,10 @@ from pmprog.data.anchors import ANCHOR_COLUMNS
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import Covariates
 from pmprog.data.events import Causes, Event
-from pmprog.data.outcomes import OPEN, Outcome, Range
+from pmprog.data.outcomes import Outcome
 from pmprog.errors import InputError
 from pmprog.model.priors import Prior
-
-
-@dataclass(frozen=True)
-class Timing:
-    """The training cohort's visit times, which set the scale of the priors and of simulations."""
-
-    centre: float
-    """`T`, the mean of the subjects' mean times."""
-    spread: float
-    """`D`, the standard deviation of the visit times."""
-    entry_mean: float
-    entry_sd: float
-    visits: float
-    """The mean number of visits a subject."""
-    gap: float
-    """The mean time between a subject's visits."""
-    seen: Range = OPEN
-    meaning: str = "time"
-    entry_effect: tuple[float, ...] = ()
-    """The slopes of entry time on the covariates. `entry_sd` is the spread that they leave."""
-
-    def entries(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Times of first visits for new subjects, one for each row of centred covariates."""
-        shift = x @ self.entry_effect if self.entry_effect else np.zeros(len(x))
-        return rng.normal(self.entry_mean + shift, self.entry_sd)
-
-    @property
-    def unit(self) -> str:
-        """A word for differences of time. Only a name such as `age` or `days` reveals it."""
-        words = re.split(r"[^a-z]+", self.meaning.lower())
-        known = [
-            unit for unit in ("days", "weeks", "months", "years") if {unit, unit[:-1]} & set(words)
-        ]
-        return known[0] if known else "years" if "age" in words else "units of time"
-
-    def warn_if_far(self, times: np.ndarray) -> None:
-        """Warn of visits that seem to be on another axis, such as years since entry for ages."""
-        (low, high), middle = self.seen, np.median(times)
-        if max(low - middle, middle - high) > 0.75 * (high - low):
-            warnings.warn(
-                f"These visits are around TIME = {middle:g}, but those in the fit lay within "
-                f"{low:g} to {high:g} ({self.meaning}). Check that both are on the same axis.",
-                stacklevel=3,
-            )
+from pmprog.model.timing import Timing
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pmprog.model.spec import Timing
+from pmprog.model.timing import Timing
 from pmprog.report import effects, samples
 from pmprog.results.arrival import entry_correlation
 from pmprog.results.fit import Fit

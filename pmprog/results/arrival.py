@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pmprog.model.timing import regression, usual
 from pmprog.results.population import Traits
 from pmprog.results.subjects import Subjects
 
@@ -10,11 +11,11 @@ _MOST_SUBJECTS = 2000
 
 
 def _terms(traits: Traits) -> np.ndarray:
-    return np.column_stack([np.ones(len(traits.x)), traits.tau[0], traits.xi[0], traits.x])
+    return np.column_stack([traits.tau[0], traits.xi[0], traits.x])
 
 
 def regress_entry(subjects: Subjects) -> np.ndarray | None:
-    """(draw, term): the slopes of entry time on the traits, then the residual spread.
+    """(draw, term): the regression of entry time on the traits, then the residual spread.
 
     Those who fall ill early also come early. Bayesian-bootstrap weights carry the regression's
     own uncertainty. None for a cohort that is too small.
@@ -22,26 +23,28 @@ def regress_entry(subjects: Subjects) -> np.ndarray | None:
     if len(subjects) < _PER_TERM * (3 + subjects.cohort.x.shape[1]):
         return None
     some, rng = slice(None, None, 1 + len(subjects) // _MOST_SUBJECTS), np.random.default_rng(0)
-    entry, rows = subjects.cohort.first_time[some], []
+    entry, used, rows = subjects.cohort.first_time[some], usual(subjects.cohort.x[some]), []
     for draw in range(len(subjects.population)):
-        root = np.sqrt(rng.dirichlet(np.ones(len(entry))))
-        terms = root[:, None] * _terms(subjects.traits.take(some, slice(draw, draw + 1)))
-        slopes = np.linalg.lstsq(terms, root * entry)[0]
-        rows.append([*slopes, np.linalg.norm(root * entry - terms @ slopes)])
+        weights = rng.standard_exponential(len(entry)) * used
+        terms = _terms(subjects.traits.take(some, slice(draw, draw + 1)))
+        line = regression(entry, terms, weights)
+        variance = np.average(np.square(entry - line[0] - terms @ line[1:]), weights=weights)
+        rows.append([*line, np.sqrt(variance)])
     return np.array(rows)
 
 
 def entry_correlation(subjects: Subjects) -> np.ndarray:
     """By draw, how entry time goes with `tau`, in what the covariates leave of both."""
     population, cohort = subjects.population, subjects.cohort
-    entry = cohort.first_time - cohort.first_time.mean()
-    left = entry - cohort.x @ np.linalg.lstsq(cohort.x, entry)[0]
+    entry = cohort.first_time
+    line = regression(entry, cohort.x, np.ones(len(entry)))
+    left = entry - line[0] - cohort.x @ line[1:]
     if left.std() < 0.01 * population.spec.timing.spread:
         return np.zeros(len(population))
     tau = population.deviations(subjects.traits)[..., 1]
     return tau @ left / len(left) / (tau.std(1) * left.std())
 
 
-def entry_times(regression: np.ndarray, traits: Traits, rng: np.random.Generator) -> np.ndarray:
+def entry_times(row: np.ndarray, traits: Traits, rng: np.random.Generator) -> np.ndarray:
     """For subjects under one draw, given that draw's row of `regress_entry`."""
-    return rng.normal(_terms(traits) @ regression[:-1], regression[-1])
+    return rng.normal(row[0] + _terms(traits) @ row[1:-1], row[-1])

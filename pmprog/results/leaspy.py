@@ -18,7 +18,8 @@ from pmprog.data.outcomes import OPEN, Outcome, closed, rounded_range
 from pmprog.errors import InputError
 from pmprog.inference.posterior import logit_scale
 from pmprog.model import curves
-from pmprog.model.spec import Spec, Timing
+from pmprog.model.spec import Spec
+from pmprog.model.timing import Timing
 from pmprog.results import groups
 from pmprog.results.files import PathLike, write_text
 from pmprog.results.fit import Fit

@@ -9,7 +9,7 @@ from pmprog.data.anchors import ELAPSED_COLUMNS, asks_for_anchor
 from pmprog.data.outcomes import Outcome
 from pmprog.data.visits import read_visits
 from pmprog.model.hazard import Hazard
-from pmprog.model.spec import Timing
+from pmprog.model.timing import Timing
 from pmprog.results.population import Population
 
 

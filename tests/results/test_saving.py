@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 import pmprog
 from pmprog import InputError
 from pmprog.results import files
+from pmprog.results.arrival import regress_entry
 from tests.results import fits
+from tests.simulator import Truth
 
 MODEL, VISITS = fits.full_cohort()
 FEW = VISITS[:12]
@@ -109,6 +112,16 @@ def test_the_slopes_of_entry_time_say_nothing_of_a_rare_levels_subject(level):
         for delay in (0, 5)
     )
     assert first == second and 0 < np.abs(first).max() < 5
+
+
+def test_the_published_regression_of_entry_time_ignores_a_rare_levels_subject():
+    visits = Truth(("gaussian",) * 2).cohort(80)[0]
+    visits["site"] = np.where(visits["ID"] == "s00000", "rare", "common")
+    people = pmprog.LogisticModel(covariates="site").fit(visits, seed=0, progress=False).subjects
+    cohort = people.cohort
+    later = replace(people, cohort=replace(cohort, time=cohort.time + 5 * (cohort.subject == 0)))
+    np.testing.assert_allclose(regress_entry(people), regress_entry(later), atol=1e-9)
+    assert np.abs(regress_entry(people)[:, 3]).max() < 1e-3
 
 
 @pytest.mark.parametrize(

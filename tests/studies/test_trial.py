@@ -13,7 +13,8 @@ import pmprog
 from pmprog import InputError, plan_trial
 from pmprog.data.outcomes import OPEN, Outcome
 from pmprog.example import example_population
-from pmprog.model.spec import Spec, Timing
+from pmprog.model.spec import Spec
+from pmprog.model.timing import Timing
 from pmprog.results.arrival import regress_entry
 from pmprog.results.population import Population
 from pmprog.studies.trial import simulation

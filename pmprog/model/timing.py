@@ -1,0 +1,92 @@
+"""When the training cohort was seen, in summaries that can be published."""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.outcomes import OPEN, Range, rounded_range
+
+_MOST_LEVERAGE = 0.19  # below that of a level with five subjects
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The training cohort's visit times, which set the scale of the priors and of simulations."""
+
+    centre: float
+    """`T`, the mean of the subjects' mean times."""
+    spread: float
+    """`D`, the standard deviation of the visit times."""
+    entry_mean: float
+    entry_sd: float
+    visits: float
+    """The mean number of visits a subject."""
+    gap: float
+    """The mean time between a subject's visits."""
+    seen: Range = OPEN
+    meaning: str = "time"
+    entry_effect: tuple[float, ...] = ()
+    """The slopes of entry time on the covariates. `entry_sd` is the spread that they leave."""
+
+    def entries(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Times of first visits for new subjects, one for each row of centred covariates."""
+        shift = x @ self.entry_effect if self.entry_effect else np.zeros(len(x))
+        return rng.normal(self.entry_mean + shift, self.entry_sd)
+
+    @property
+    def unit(self) -> str:
+        """A word for differences of time. Only a name such as `age` or `days` reveals it."""
+        words = re.split(r"[^a-z]+", self.meaning.lower())
+        known = [
+            unit for unit in ("days", "weeks", "months", "years") if {unit, unit[:-1]} & set(words)
+        ]
+        return known[0] if known else "years" if "age" in words else "units of time"
+
+    def warn_if_far(self, times: np.ndarray) -> None:
+        """Warn of visits that seem to be on another axis, such as years since entry for ages."""
+        (low, high), middle = self.seen, np.median(times)
+        if max(low - middle, middle - high) > 0.75 * (high - low):
+            warnings.warn(
+                f"These visits are around TIME = {middle:g}, but those in the fit lay within "
+                f"{low:g} to {high:g} ({self.meaning}). Check that both are on the same axis.",
+                stacklevel=3,
+            )
+
+
+def usual(x: np.ndarray) -> np.ndarray:
+    """The subjects that a published regression on the covariates `x` may use.
+
+    It leaves out those with much leverage: the slope of a rare level would give their values away.
+    """
+    gaps = x - x.mean(0)
+    return np.einsum("ij,ji->i", gaps, np.linalg.pinv(gaps)) + 1 / len(x) < _MOST_LEVERAGE
+
+
+def regression(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The intercept and slopes by weighted least squares. A constant column gets no slope."""
+    if not weights.any():
+        return np.r_[y.mean(), np.zeros(x.shape[1])]
+    share = weights / weights.sum()
+    gaps = x - share @ x
+    weighted, ridge = gaps.T * share, np.diag(1e-9 * np.square(x).mean(0))
+    slopes = np.linalg.solve(weighted @ gaps + ridge, weighted @ (y - share @ y))
+    return np.r_[share @ (y - x @ slopes), slopes]
+
+
+def learn_timing(cohort: Cohort, meaning: str) -> Timing:
+    gaps = np.diff(cohort.time)[np.diff(cohort.subject) == 0]
+    effect = regression(cohort.first_time, cohort.x, usual(cohort.x))[1:]
+    return Timing(
+        centre=float(cohort.mean_time.mean()),
+        spread=float(cohort.time.std()),
+        entry_mean=float(cohort.first_time.mean()),
+        entry_sd=float(np.std(cohort.first_time - cohort.x @ effect)),
+        visits=len(cohort.time) / len(cohort),
+        gap=float(gaps.mean() if len(gaps) else cohort.time.std() / 5),
+        seen=rounded_range(cohort.time),
+        meaning=meaning,
+        entry_effect=tuple(effect.tolist()),
+    )
