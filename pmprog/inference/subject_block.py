@@ -6,7 +6,16 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.data.outcomes import OPEN
-from pmprog.inference.kernel import events, memory, series, speeds, subjects, subtypes
+from pmprog.inference.kernel import (
+    cells,
+    events,
+    memory,
+    series,
+    shifts,
+    speeds,
+    subjects,
+    subtypes,
+)
 from pmprog.inference.layout import Layout
 from pmprog.inference.slots import Slots
 from pmprog.model.hazard import NODES
@@ -107,12 +116,13 @@ class SubjectBlock:
                 ("offset", "trait", "trait_pull", "standard", "standard_pull"), (traits,)
             ),
             **dict.fromkeys(("factor", "factor_pull"), (traits - 1, traits - 1)),
-            **{"line": (2,), "term": (1,), "base": (k, 5), "design": (k, traits - 1)},
+            **{"line": (2,), "term": (1,), "design": (k, traits - 1)},
+            "base": (k, len(memory.BASE_COLUMNS)),
             "staged": (self.shape[1],),
-            "speeds": (len(self.speeds), 5),
-            "work": (longest, 3),
+            "speeds": (len(self.speeds), len(speeds.COLUMNS)),
+            "work": (longest, len(cells.WORK_COLUMNS)),
             "gamma": (4 * longest, 4),
-            "solve": (3, traits),
+            "solve": (len(shifts.SOLVE_ROWS), traits),
             "spare": (len(self.spec.coords["cause"]) + 1, max(2 + 2 * NODES, self.spec.n_subtypes)),
         }
         by_subject = {name: np.zeros(self.shape) for name in ("z", "z_gradient", "traits")}

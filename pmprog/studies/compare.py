@@ -2,22 +2,24 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
 
-from pmprog.api import LogisticModel
 from pmprog.arguments import fraction, whole
 from pmprog.data.visits import read_visits
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.model.parameters import parameters
-from pmprog.model.preparation import Prepared
+from pmprog.model.preparation import Prepared, Settings
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
 from pmprog.resources import single_blas_thread, task
 from pmprog.studies.scoring import forecast_scores
+
+if TYPE_CHECKING:
+    from pmprog.api import LogisticModel
 
 _DRAWS = 500
 _FEW_CELLS = 50_000
@@ -30,7 +32,7 @@ class _Fold(NamedTuple):
 
 
 def _fold(
-    model: LogisticModel,
+    model: "LogisticModel",
     whole: Prepared,
     train: Sequence[str],
     test: pd.DataFrame,
@@ -120,7 +122,7 @@ def _table(specs: Sequence[Spec], folds_of: Sequence[list[_Fold]]) -> pd.DataFra
 
 
 def compare(
-    models: Mapping[str, LogisticModel],
+    models: Mapping[str, "LogisticModel"],
     visits: Any,
     folds: int = 5,
     *,
@@ -150,7 +152,7 @@ def compare(
     if (
         not isinstance(models, Mapping)
         or not models
-        or not all(isinstance(m, LogisticModel) for m in models.values())
+        or not all(isinstance(m, Settings) for m in models.values())
     ):
         raise InputError("models must be a dict of unfitted models by name.")
     fraction("prob", prob)

@@ -14,7 +14,7 @@ from pmprog.native.special import SHIFT, clip, exp, log, log_gamma_parts, log_no
 
 type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
-ETA, UP, DOWN = range(3)  # columns of `work`: the logit, and its odds as `up` to `down`
+ETA, UP, DOWN = WORK_COLUMNS = range(3)  # the logit, and its odds as `up` to `down`
 # Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
 # density. The default priors put it ten standard deviations out, and the density is cut off there.
 _LARGEST = 1e8

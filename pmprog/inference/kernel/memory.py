@@ -22,7 +22,7 @@ GRADIENT = 4  # traits, log density and its gradient
 
 # Columns of `base`: a feature's intercept with covariates and its pace, the pulls on the intercept
 # and on the log pace, and the residual of its site.
-LEVEL, PACE, LEVEL_PULL, PACE_PULL, RESIDUAL = range(5)
+LEVEL, PACE, LEVEL_PULL, PACE_PULL, RESIDUAL = BASE_COLUMNS = range(5)
 
 # The parameters that subjects see, with their numbers of axes.
 SHARED = {
@@ -100,14 +100,14 @@ SUBJECTS = BundleType(
     offset=lanes(),  # the mean of the subtypes' offsets, by `membership`
     standard=lanes(),  # the traits less their prior means, over their spreads
     standard_pull=lanes(),
-    base=lanes(2),  # (K, 5)
-    speeds=lanes(2),  # (speed, 5)
+    base=lanes(2),  # (K, column)
+    speeds=lanes(2),  # (speed, column)
     design=lanes(2),
     factor=lanes(2),
     factor_pull=lanes(2),
-    solve=lanes(2),  # (3, trait)
+    solve=lanes(2),  # (row, trait)
     staged=lanes(),  # (trait,) the block's row of `transit`
-    work=lanes(2),  # (row, 3) for `series`
+    work=lanes(2),  # (row, column) for `series`
     normaliser=floats(2),
     gamma=lanes(2),
     spare=lanes(2),  # for `events` and `subtypes`

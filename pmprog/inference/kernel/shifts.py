@@ -9,8 +9,7 @@ from pmprog.inference.kernel.memory import LEVEL, LEVEL_PULL, PACE, PACE_PULL, R
 from pmprog.native.compiling import inline
 from pmprog.native.lanes import Lanes, splat, sqrt
 
-# Rows of `solve`.
-_MEAN, _INVERSE_DIAGONAL, RIGHT_PULL = range(3)
+_MEAN, _INVERSE_DIAGONAL, RIGHT_PULL = SOLVE_ROWS = range(3)
 
 
 @inline

@@ -13,7 +13,7 @@ from pmprog.native.special import HALF_LOG_2PI, exp, log
 
 # Columns of `speeds`. The stretch is the slope of the log speed in its coordinate, and the bend is
 # the slope of the stretch's logarithm.
-VALUE, CENTRE, VARIANCE, STRETCH, BEND = range(5)
+VALUE, CENTRE, VARIANCE, STRETCH, BEND = COLUMNS = range(5)
 
 
 @inline

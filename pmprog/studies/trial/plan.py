@@ -121,6 +121,6 @@ class TrialPlan:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Trial size against the number screened, as enrichment tightens."""
-        from pmprog.studies.trial.plot import plot_tradeoff
+        from pmprog.report.tradeoff import plot_tradeoff
 
         return plot_tradeoff(self.tradeoff, self.protocol, self.prob, ax)
