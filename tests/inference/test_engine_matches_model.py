@@ -12,6 +12,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pmprog import Event, Feature, LinearModel, LogisticModel, Prior, SharedSpeedLogisticModel
 from pmprog.inference import warmup
 from pmprog.inference.coordinates import Coordinates
+from pmprog.inference.kernel import scores
 from pmprog.inference.posterior import to_variables
 from pmprog.model.graph import build_graph
 from pmprog.model.parameters import parameters
@@ -35,6 +36,7 @@ CASES = {
     "no sources": (LogisticModel, ("gaussian",) * 3, 0, {"covariates": "group"}),
     "all sources": (LogisticModel, ("gaussian",) * 4, 3, {}),
     "every family": (LogisticModel, EVERY_FAMILY, 2, {"covariates": "C(group) + noise"}),
+    "long scores": (LogisticModel, ("score",) * 2, 1, {}),
     "linear": (LinearModel, ("gaussian", "student_t", "linear"), 1, {}),
     "shared speed": (SharedSpeedLogisticModel, ("gaussian", "score", "linear"), 1, {}),
     "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
@@ -50,6 +52,10 @@ CASES = {
 }
 
 
+def with_steps(steps):
+    return Feature(0, steps, step=1, family="score")
+
+
 @cache
 def case(name):
     kind, families, n_sources, options = CASES[name]
@@ -57,6 +63,8 @@ def case(name):
     counts = np.r_[60, 1, np.arange(17) % 4 + 2]  # the first is long enough for a block of its own
     table, _ = truth.cohort(19, counts, empty=0.2, gap=np.r_[0.01, np.ones(18)])
     features = truth.features
+    if name == "long scores":  # on each side of the limit for multiplying out
+        features = {"y0": with_steps(scores.SHORT), "y1": with_steps(200)}
     if name == "everything":
         features["y2"] = Feature(family="student_t", detection_limits=(0.15, None))
         table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
@@ -147,7 +155,7 @@ def test_encoding_undoes_decoding(name):
     np.testing.assert_allclose(c.encode(c.unconstrain(flats[0]), traits[0]), x, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["every family", "everything"])
+@pytest.mark.parametrize("name", ["every family", "long scores", "everything"])
 def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
     c = case(name)[0]
     x = random_position(c, 0)
@@ -158,10 +166,13 @@ def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
         assert c.log_density(far)[0] < typical
 
 
-@pytest.mark.parametrize("family", ["score", "ordinal", "bernoulli"])
-def test_a_discrete_density_keeps_falling_at_extreme_logits(family):
+@pytest.mark.parametrize(
+    ("family", "features"),
+    [("score", None), ("score", {"y0": with_steps(40)}), ("ordinal", None), ("bernoulli", None)],
+)
+def test_a_discrete_density_keeps_falling_at_extreme_logits(family, features):
     truth = Truth((family,), 0)
-    model, table = LogisticModel(truth.features), truth.cohort(10)[0]
+    model, table = LogisticModel(features or truth.features), truth.cohort(10)[0]
     c = Coordinates(*model.prepare(table)[:2])
     c.location[:] = c.unconstrain(warmup.first_parameters(c, model.initial_values(table)))
     x = np.r_[np.zeros(c.size), np.tile([16.0, 0], 10)]  # speeds of about 3,000

@@ -10,14 +10,11 @@ from typing import Any
 from pmprog.inference.kernel.memory import EMPTY
 from pmprog.native.compiling import call, inline
 from pmprog.native.lanes import WIDTH, Lanes, lane, splat, total, where_less, with_lane
-from pmprog.native.special import SHIFT, clip, exp, log, log_gamma_parts, log_normal_cdf, sigmoid
+from pmprog.native.special import clip, exp, log, log_normal_cdf, sigmoid
 
 type Cell = tuple[Lanes, Lanes, Lanes, Lanes, Lanes]
 
 ETA, UP, DOWN = WORK_COLUMNS = range(3)  # the logit, and its odds as `up` to `down`
-# Past this precision or dof, log-gamma terms cancel to rounding noise that can pass for a high
-# density. The default priors put it ten standard deviations out, and the density is cut off there.
-_LARGEST = 1e8
 _FAR = 1e300  # a cut point that no logit reaches
 
 
@@ -27,7 +24,7 @@ def filled(y: Lanes, x: Lanes) -> Lanes:
 
 
 @inline
-def _beyond(x: Lanes) -> Lanes:
+def beyond(x: Lanes) -> Lanes:
     """How far `x` is past the limit of `exp`.
 
     A discrete log density must keep falling there, as its gradient says. On a plateau a chain
@@ -131,47 +128,6 @@ def censored_student_t(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell
 
 
 @inline
-def log_gamma_ratio(top: float, bottom: float) -> tuple[float, float]:
-    """`lgamma(top) - lgamma(bottom)`, and the same of the digamma function."""
-    if top > _LARGEST:
-        return -math.inf, 0.0
-    both = with_lane(splat(bottom), 0, top)
-    stirling, product, digamma = log_gamma_parts(both, log(both + SHIFT))
-    log_gamma = stirling - log(product)
-    return lane(log_gamma, 0) - lane(log_gamma, 1), lane(digamma, 0) - lane(digamma, 1)
-
-
-@inline
-def gamma_terms(d: Any, block: int, k: int, precision: float, steps: float) -> None:
-    """Fill `gamma` with the four log-gamma terms of each cell of a beta-binomial."""
-    work, gamma = d.work, d.gamma
-    start, length = d.rows[block, k, 0], d.rows[block, k, 1]
-    for j in range(length):
-        y, unit = d.y[start + j], precision / (work[j, UP] + work[j, DOWN])
-        alpha, beta = unit * work[j, UP], unit * work[j, DOWN]
-        gamma[4 * j, 0], gamma[4 * j + 1, 0] = alpha + y, alpha
-        gamma[4 * j + 2, 0], gamma[4 * j + 3, 0] = beta + (steps - y), beta
-    for i in range(4 * length):
-        gamma[i, 1] = log(gamma[i, 0] + SHIFT)
-    for i in range(4 * length):
-        gamma[i, 1], gamma[i, 2], gamma[i, 3] = log_gamma_parts(gamma[i, 0], gamma[i, 1])
-
-
-@inline
-def beta_binomial(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
-    precision, steps, normaliser, normaliser_slope = constants
-    g, i = d.gamma, 4 * j
-    mean, rest = g[i + 1, 0] * (1 / precision), g[i + 3, 0] * (1 / precision)
-    density = normaliser + (g[i, 1] - g[i + 1, 1]) + (g[i + 2, 1] - g[i + 3, 1])
-    density += log(g[i + 1, 2] * g[i + 3, 2] / (g[i, 2] * g[i + 2, 2]))
-    up, down, variance = g[i, 3] - g[i + 1, 3], g[i + 2, 3] - g[i + 3, 3], mean * rest
-    information = variance * (steps * (precision + 1) / (precision + steps))
-    slope = normaliser_slope + mean * up + rest * down
-    score = precision * variance * (up - down)
-    return density + score * _beyond(d.work[j, ETA]), score, information, slope, splat(0.0)
-
-
-@inline
 def ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     """The chance that a logistic variable around `eta` lies between two cut points."""
     eta, cuts, partial = d.work[j, ETA], d.value.cutpoints, d.partial.cutpoints
@@ -187,7 +143,7 @@ def ordinal(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
         partial[k, i] += where_less(i, y, where_less(i + 1, y, 0.0, low_pull), upper)
     information = above * (1.0 - above) + below * (1.0 - below)
     zero = splat(0.0)
-    excess = _beyond(where_less(eta, low, eta - low, where_less(high, eta, high - eta, 0.0)))
+    excess = beyond(where_less(eta, low, eta - low, where_less(high, eta, high - eta, 0.0)))
     return log(above * below * (1.0 - overlap)) + excess, below - above, information, zero, zero
 
 
@@ -196,5 +152,5 @@ def bernoulli(d: Any, k: int, j: int, y: Lanes, constants: Any) -> Cell:
     up, down = d.work[j, UP], d.work[j, DOWN]
     unit, zero = 1.0 / (up + down), splat(0.0)
     mean, rest = up * unit, down * unit
-    density = log(where_less(y, 0.5, rest, mean)) + (y - mean) * _beyond(d.work[j, ETA])
+    density = log(where_less(y, 0.5, rest, mean)) + (y - mean) * beyond(d.work[j, ETA])
     return density, y - mean, mean * rest, zero, zero

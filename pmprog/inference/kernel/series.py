@@ -6,7 +6,7 @@ Each is the loop `_series` around one function of `cells`.
 import math
 from typing import Any
 
-from pmprog.inference.kernel import cells
+from pmprog.inference.kernel import cells, scores
 from pmprog.inference.kernel.memory import SERIES, SITES
 from pmprog.native.arrays import prefetch
 from pmprog.native.compiling import inline, routine
@@ -93,7 +93,7 @@ def _normal_constants(d: Any, block: int, k: int) -> tuple[float, float]:
 def _student_series(cell: Any, d: Any, block: int, k: int) -> float:
     sharpness, dof, kept = 1 / d.value.noise_std[k], d.value.dof[k], d.normaliser
     if block == 0:
-        ratio, slope = cells.log_gamma_ratio((dof + 1) / 2, dof / 2)
+        ratio, slope = scores.log_gamma_ratio((dof + 1) / 2, dof / 2)
         kept[k, 0] = ratio + math.log(sharpness / math.sqrt(dof * math.pi))
         kept[k, 1] = 0.5 * (slope - 1 / dof)
     _logits(d, block, k)
@@ -143,13 +143,17 @@ def censored_student_t(d: Any, block: int, k: int) -> float:
 
 @routine(SERIES)
 def score(d: Any, block: int, k: int) -> float:
-    precision, steps = d.value.precision[k], 1.0 * d.steps[k]
-    _logits(d, block, k)
-    cells.gamma_terms(d, block, k, precision, steps)
+    precision, steps, kept = d.value.precision[k], 1.0 * d.steps[k], d.normaliser
     if block == 0:
-        d.normaliser[k, 0], d.normaliser[k, 1] = cells.log_gamma_ratio(precision, precision + steps)
-    constants = (precision, steps, d.normaliser[k, 0], d.normaliser[k, 1])
-    d.partial.precision[k] += _series(cells.beta_binomial, d, block, k, constants)[0]
+        kept[k, 0], kept[k, 1] = scores.log_gamma_ratio(precision, precision + steps)
+    _logits(d, block, k)
+    constants = precision, steps, kept[k, 0], kept[k, 1]
+    if steps <= scores.SHORT:
+        pull, _ = _series(scores.short_scale, d, block, k, constants)
+    else:
+        scores.gamma_terms(d, block, k, precision, steps)
+        pull, _ = _series(scores.long_scale, d, block, k, constants)
+    d.partial.precision[k] += pull
     return 0.0
 
 
