@@ -72,7 +72,7 @@ def personalize(
     same on any backend.
     """
     flats = to_flats(spec, Slots(spec), variables)
-    if len(cohort) <= _GROUP // 8:
+    if len(cohort) <= _GROUP // 2:
         return _group(spec, flats, cohort, rng)
     groups = np.array_split(np.arange(len(cohort)), 2 * math.ceil(len(cohort) / (2 * _GROUP)))
     tasks = (
