@@ -67,9 +67,9 @@ def sample_until_converged(
 ) -> tuple[Draws, Diagnostics]:
     """Call `draw`, which carries on from where it last stopped, until `judge` is satisfied.
 
-    After a divergence the draws so far count as warm-up, and the steps get smaller; no limit on
-    them is set below `least_step`. Otherwise the chains double in length, and past `growth` times
-    the first round's draws they are thinned.
+    After a divergence the draws so far count as warm-up, and as many are taken with smaller steps;
+    no limit on those is set below `least_step`. Otherwise the chains double in length, and past
+    `growth` times the first round's draws they are thinned.
     If the bound is reached, the last draws are returned with a `ConvergenceWarning`.
     """
     first = effort.draws
@@ -86,7 +86,8 @@ def sample_until_converged(
                 effort = replace(effort, thin=2 * effort.thin)
             if length * effort.thin > _MOST_WORK * first:
                 break
-            effort = replace(effort, tune=min(effort.tune + 100, max(effort.tune, 300)))
+            tune = min(effort.tune + 100, max(effort.tune, 300))
+            effort = replace(effort, tune=tune, draws=length)
             draws.posterior.clear()
             draws = draw(effort)
         elif 2 * length * effort.thin > _MOST_WORK * first:

@@ -52,6 +52,18 @@ def shapes():
     )
 
 
+def cores():
+    """In turn, since the machine's speed drifts. `features` has the same for a small cohort."""
+    for n, seeds in ((500, 7), (2000, 3)):
+        table = cohort(n)
+        runs = [
+            [fit_seconds(MODEL, table, [seed], cores=cores)[0] for cores in (1, 2)]
+            for seed in range(seeds)
+        ]
+        one, two = np.array(runs).T
+        show(f"{n} subjects, one core", np.median(one), f"{np.median(one / two):.2f} times two")
+
+
 def registry():
     fit = MODEL.fit(cohort(200), seed=0, progress=False)
     show(
@@ -71,5 +83,5 @@ def large(n):
 
 def main():
     """Each in its own process, so that peak memory is its own."""
-    for job in ("gradients()", "shapes()", "registry()", "large(2000)", "large(20_000)"):
+    for job in ("gradients()", "shapes()", "cores()", "registry()", "large(2000)", "large(20_000)"):
         subprocess.run([sys.executable, "-c", f"from {__name__} import *; {job}"], check=True)

@@ -71,6 +71,10 @@ def test_a_divergence_restarts_with_smaller_steps():
     assert kept == [2] * 8
 
 
+def test_a_restart_keeps_the_length_that_the_chains_had_needed():
+    assert scripted([SHORT, DIVERGED, GOOD])[1] == [3] * 16
+
+
 def test_repeated_divergences_cut_the_steps_down_to_a_floor():
     efforts, _ = scripted([DIVERGED] * 5 + [GOOD], least_step=0.05)
     assert [e.max_step for e in efforts[1:]] == pytest.approx(
