@@ -45,15 +45,14 @@ def _join(old: Draws, new: Draws, thin: int) -> Draws:
 
 def _more_careful(effort: Effort, stats: dict[str, np.ndarray], least_step: float) -> Effort:
     """After a divergence. Rare ones hardly move the acceptance rate, so a higher target soon stops
-    shortening the steps. They are also cut directly, and the next time by more for more of them."""
-    again = effort.target_accept >= 0.9
-    cut = np.clip(2 * np.sqrt(stats["diverging"].sum()), 2.5, 5) if again else 1.4
-    return replace(
-        effort,
-        target_accept=min(1 - (1 - effort.target_accept) / 3, 0.999),
-        max_step=min(effort.max_step, max(stats["step_size"].mean() / cut, least_step)),
-        max_depth=11 if again else effort.max_depth,
-    )
+    shortening the steps. Their limit is halved too, and from then on cut by more for more of them.
+    """
+    target = min(1 - (1 - effort.target_accept) / 3, 0.999)
+    if effort.target_accept < 0.9:
+        return replace(effort, target_accept=target, max_step=effort.max_step / 2)
+    step = stats["step_size"].mean() / np.clip(2 * np.sqrt(stats["diverging"].sum()), 2.5, 5)
+    step = min(max(step, least_step), effort.max_step)
+    return replace(effort, target_accept=target, max_step=step, max_depth=11)
 
 
 def sample_until_converged(
@@ -68,7 +67,7 @@ def sample_until_converged(
     """Call `draw`, which carries on from where it last stopped, until `judge` is satisfied.
 
     After a divergence the draws so far count as warm-up, and as many are taken with smaller steps;
-    no limit on those is set below `least_step`. Otherwise the chains double in length, and past
+    repeated cuts stop at `least_step`. Otherwise the chains double in length, and past
     `growth` times the first round's draws they are thinned.
     If the bound is reached, the last draws are returned with a `ConvergenceWarning`.
     """

@@ -40,11 +40,14 @@ def gradients():
 
 
 def shapes():
-    plain, fit = fit_seconds(MODEL, TRUTH.cohort(200, 10)[0])
-    show("200 subjects", plain, f"{fit.idata['sample_stats']['n_steps'].mean():.0f} steps a draw")
-    table = TRUTH.cohort(201, np.r_[500, np.full(200, 10)], gap=np.r_[0.02, np.ones(200)])[0]
-    long = fit_seconds(MODEL, table)[0]
-    show("and one more with 500 visits", long, f"{long / plain:.2f} times")
+    plain = TRUTH.cohort(200, 10)[0]
+    long = TRUTH.cohort(201, np.r_[500, np.full(200, 10)], gap=np.r_[0.02, np.ones(200)])[0]
+    # Means, since some fits need a second round.
+    runs = [[fit_seconds(MODEL, table, [seed]) for table in (plain, long)] for seed in range(9)]
+    first, second = np.mean([[elapsed for elapsed, _ in pair] for pair in runs], 0)
+    steps = np.mean([pair[0][1].idata["sample_stats"]["n_steps"].mean() for pair in runs])
+    show("200 subjects", first, f"{steps:.0f} steps a draw")
+    show("and one more with 500 visits", second, f"{second / first:.2f} times")
     wide = Truth(("gaussian",) * 30, 6, seed=80)
     show(
         "30 features, 6 sources",

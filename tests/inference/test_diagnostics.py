@@ -77,9 +77,7 @@ def test_a_restart_keeps_the_length_that_the_chains_had_needed():
 
 def test_repeated_divergences_cut_the_steps_down_to_a_floor():
     efforts, _ = scripted([DIVERGED] * 5 + [GOOD], least_step=0.05)
-    assert [e.max_step for e in efforts[1:]] == pytest.approx(
-        [0.5 / 1.4, 0.5 / 1.4 / 2.5, 0.5 / 1.4 / 2.5**2, 0.05, 0.05]
-    )
+    assert [e.max_step for e in efforts[1:]] == pytest.approx([0.26, 0.104, 0.05, 0.05, 0.05])
 
 
 @pytest.mark.parametrize("verdict", [SHORT, DIVERGED, Diagnostics(2, 5, 0)])
