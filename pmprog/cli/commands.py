@@ -82,12 +82,15 @@ def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> 
     prepared = model.prepare(visits)
     folder = _reserve_folder(args, *_FIT_FILES)
     result = model.fit(prepared, **arguments(model.fit, chosen))
+    if reason := result.unpublishable:
+        warnings.warn(f"model.nc is not written; forecast from fit.nc. {reason}", stacklevel=1)
+    publish = None if reason else result.publish
     with progress() as step:
         step("Writing the results")
         summary, subjects = result.summary(), result.subjects.summary()
-        folder.fill(result.save, result.publish, _csv(summary), _csv(subjects), result.report)
+        written = folder.fill(result.save, publish, _csv(summary), _csv(subjects), result.report)
     main = summary[summary.index.str.match("(tau|xi)_")]
-    print(f"{result}\n\n{_show(main)}\n\nWrote {', '.join(folder.names)} in {folder.path}")
+    print(f"{result}\n\n{_show(main)}\n\n{written}")
     return result.diagnostics
 
 
@@ -186,8 +189,8 @@ def classify(args: Namespace) -> Diagnostics:
     kind = pmprog.BayesianLogisticRegression
     model = kind(**arguments(kind, vars(args)), random_state=args.seed, progress=True)
     summary = model.fit(table.drop(columns=ignored, errors="ignore"), labels).summary()
-    folder.fill(model.save, _csv(summary.assign(outcome=summary.columns.name.removeprefix("for "))))
+    outcome = summary.columns.name.removeprefix("for ")
+    written = folder.fill(model.save, _csv(summary.assign(outcome=outcome)))
     odds = _show(summary.filter(like="odds_ratio"))
-    print(f"{model.diagnostics_}\n\nOdds ratios {summary.columns.name}\n{odds}\n")
-    print(f"Wrote {', '.join(folder.names)} in {folder.path}")
+    print(f"{model.diagnostics_}\n\nOdds ratios {summary.columns.name}\n{odds}\n\n{written}")
     return model.diagnostics_

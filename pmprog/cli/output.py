@@ -71,22 +71,25 @@ class Folder:
         overwrite = self.overwrite or earlier == self.command == "demo"
         reserve([self.path / name for name in self.names], overwrite, self.inputs)
 
-    def fill(self, *writers: Callable[[Path], None]) -> None:
+    def fill(self, *writers: Callable[[Path], None] | None) -> str:
         """Call the writer of each name in a hidden folder, then swap the finished files in.
 
-        All earlier files leave before a new one arrives, so two runs are never mixed.
+        All earlier files leave before a new one arrives, also those with no writer, so two runs
+        are never mixed. Returns a line that says what was written.
         """
+        new = {name: write for name, write in zip(self.names, writers, strict=True) if write}
         hidden = partial(tempfile.TemporaryDirectory, ".partial", ".pmprog-", self.path)
         with writing(self.path), hidden() as scratch:
-            stage, names = Path(scratch), [*self.names, MARK]
-            for name, write in zip(self.names, writers, strict=True):
+            stage, names = Path(scratch), [*new, MARK]
+            for name, write in new.items():
                 write(stage / name)
             write_text(stage / MARK, f"{self.command}\n")
             self.reserve()  # another run may have finished here meanwhile
-            old = [name for name in reversed(names) if (self.path / name).exists()]
-            for name in old:
+            old = [name for name in (MARK, *self.names) if (self.path / name).exists()]
+            for name in set(old) & set(names):
                 shutil.copymode(self.path / name, stage / name)
             _move_all(
                 [(self.path / name, stage / f"earlier-{name}") for name in old]
                 + [(stage / name, self.path / name) for name in names]
             )
+        return f"Wrote {', '.join(new)} in {self.path}"

@@ -8,8 +8,7 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.data.outcomes import OPEN, Range, rounded_range
-
-_MOST_LEVERAGE = 0.19  # below that of a level with five subjects
+from pmprog.model.regression import regression, usual
 
 
 @dataclass(frozen=True)
@@ -54,26 +53,6 @@ class Timing:
                 f"{low:g} to {high:g} ({self.meaning}). Check that both are on the same axis.",
                 stacklevel=3,
             )
-
-
-def usual(x: np.ndarray) -> np.ndarray:
-    """The subjects that a published regression on the covariates `x` may use.
-
-    It leaves out those with much leverage: the slope of a rare level would give their values away.
-    """
-    gaps = x - x.mean(0)
-    return np.einsum("ij,ji->i", gaps, np.linalg.pinv(gaps)) + 1 / len(x) < _MOST_LEVERAGE
-
-
-def regression(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The intercept and slopes by weighted least squares. A constant column gets no slope."""
-    if not weights.any():
-        return np.r_[y.mean(), np.zeros(x.shape[1])]
-    share = weights / weights.sum()
-    gaps = x - share @ x
-    weighted, ridge = gaps.T * share, np.diag(1e-9 * np.square(x).mean(0))
-    slopes = np.linalg.solve(weighted @ gaps + ridge, weighted @ (y - share @ y))
-    return np.r_[share @ (y - x @ slopes), slopes]
 
 
 def learn_timing(cohort: Cohort, meaning: str) -> Timing:

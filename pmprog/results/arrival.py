@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmprog.model.timing import regression, usual
+from pmprog.model.regression import fitted, regression, usual
 from pmprog.results.population import Traits
 from pmprog.results.subjects import Subjects
 
@@ -28,7 +28,7 @@ def regress_entry(subjects: Subjects) -> np.ndarray | None:
         weights = rng.standard_exponential(len(entry)) * used
         terms = _terms(subjects.traits.take(some, slice(draw, draw + 1)))
         line = regression(entry, terms, weights)
-        variance = np.average(np.square(entry - line[0] - terms @ line[1:]), weights=weights)
+        variance = np.average(np.square(entry - fitted(line, terms)), weights=weights)
         rows.append([*line, np.sqrt(variance)])
     return np.array(rows)
 
@@ -37,8 +37,7 @@ def entry_correlation(subjects: Subjects) -> np.ndarray:
     """By draw, how entry time goes with `tau`, in what the covariates leave of both."""
     population, cohort = subjects.population, subjects.cohort
     entry = cohort.first_time
-    line = regression(entry, cohort.x, np.ones(len(entry)))
-    left = entry - line[0] - cohort.x @ line[1:]
+    left = entry - fitted(regression(entry, cohort.x, np.ones(len(entry))), cohort.x)
     if left.std() < 0.01 * population.spec.timing.spread:
         return np.zeros(len(population))
     tau = population.deviations(subjects.traits)[..., 1]
@@ -47,4 +46,4 @@ def entry_correlation(subjects: Subjects) -> np.ndarray:
 
 def entry_times(row: np.ndarray, traits: Traits, rng: np.random.Generator) -> np.ndarray:
     """For subjects under one draw, given that draw's row of `regress_entry`."""
-    return rng.normal(row[0] + _terms(traits) @ row[1:-1], row[-1])
+    return rng.normal(fitted(row[:-1], _terms(traits)), row[-1])

@@ -19,6 +19,7 @@ from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.inference.posterior import dimensions
 from pmprog.model.preparation import Prepared
+from pmprog.model.regression import lone
 from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
 from pmprog.results import groups, known, simulation
@@ -299,8 +300,25 @@ class Fit:
             self.notes,
         )
 
+    @property
+    def unpublishable(self) -> str | None:
+        """Why `publish` would refuse, if it would."""
+        if not self.cohort or not (found := lone(self.cohort.x)):
+            return None
+        subject, column = found[0]
+        return (
+            f"The effect of {self.spec.coords['covariate'][column]!r} rests on subject "
+            f"{self.cohort.ids[subject]!r} alone, so a published model would give away their "
+            "course. Merge rare levels or leave the covariate out, and fit again."
+        )
+
     def publish(self, path: PathLike) -> None:
-        """One netCDF file with the population only: no ID, visit or per-subject value."""
+        """One netCDF file with the population only: no ID, visit or per-subject value.
+
+        It refuses a model in which one subject alone determines a covariate's effect.
+        """
+        if reason := self.unpublishable:
+            raise InputError(reason)
         draws = {
             name: self.idata["posterior"].dataset[name].values for name in self.population.values
         }

@@ -50,7 +50,7 @@ def ratios():
         "scores": LogisticModel(declare(PAQUID_ENDS)),
         "Gaussian with covariates": LogisticModel(gaussian, covariates="male + CEP"),
     }
-    # Nearly half of these fits need a second round, so a median would jump between two values.
+    # Some of these fits need a second round, so a median could jump between two values.
     times = [[fit_seconds(m, visits, [seed])[0] for m in models.values()] for seed in range(9)]
     for name, ours in zip(models, means := np.mean(times, 0), strict=True):
         show(f"PAQUID, {name}", ours, f"{ours / means[0]:.2f} times")

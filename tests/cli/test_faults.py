@@ -59,6 +59,16 @@ def test_overwriting_spares_the_users_files_and_keeps_permissions(run, earlier):
     assert now["report.html"] == b"new" and Path("out/fit.nc").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_model_that_would_give_a_subject_away_is_not_published(run, visits, fitted):
+    shutil.copytree(fitted[0], "out")
+    first = visits["ID"].iloc[0]
+    visits.assign(twin=1 * (visits["ID"] == first)).to_csv("visits.csv", index=False)
+    result = run(f"{FIT} out --overwrite --covariates twin")
+    assert result.status == 0 and "model.nc is not written" in result.err and first in result.err
+    assert "model.nc" not in contents() and "model.nc" not in result.out
+    assert pmprog.load("out/fit.nc").spec.covariates.columns == ("twin",)
+
+
 def test_the_input_is_never_replaced(run):
     shutil.copy("visits.csv", "subjects.csv")
     assert run("fit subjects.csv --feature FAQ=0:30 --out . --overwrite").refused("an input")

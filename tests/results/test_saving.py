@@ -9,6 +9,7 @@ import pytest
 
 import pmprog
 from pmprog import InputError
+from pmprog.model.regression import lone
 from pmprog.results import files
 from pmprog.results.arrival import regress_entry
 from tests.results import fits
@@ -114,10 +115,34 @@ def test_the_slopes_of_entry_time_say_nothing_of_a_rare_levels_subject(level):
     assert first == second and 0 < np.abs(first).max() < 5
 
 
-def test_the_published_regression_of_entry_time_ignores_a_rare_levels_subject():
+@pytest.mark.parametrize(
+    ("formula", "odd", "alone"),
+    [
+        ("site", "a reference level", True),
+        ("site", "z last", True),
+        ("site * noise", "north", False),
+        ("noise + carrier", "north", True),
+        ("noise + dose", "north", True),
+        ("site + I(noise * 1e9)", "north", False),
+    ],
+)
+def test_a_subject_who_alone_determines_an_effect_is_found(formula, odd, alone):
+    visits = fits.plain_cohort()
+    rare = visits["ID"] == "s00003"
+    visits["site"] = np.where(rare, odd, np.where(visits["group"], "north", "south"))
+    visits["carrier"], visits["dose"] = 1 * rare, visits["group"] + 500.5 * rare
+    cohort = pmprog.LogisticModel(["y0", "y1"], covariates=formula).prepare(visits).cohort
+    assert [cohort.ids[subject] for subject, _ in lone(cohort.x)] == ["s00003"] * alone
+
+
+def test_a_rare_levels_subject_is_kept_out_of_what_is_published(tmp_path):
     visits = Truth(("gaussian",) * 2).cohort(80)[0]
     visits["site"] = np.where(visits["ID"] == "s00000", "rare", "common")
-    people = pmprog.LogisticModel(covariates="site").fit(visits, seed=0, progress=False).subjects
+    fit = pmprog.LogisticModel(covariates="site").fit(visits, seed=0, progress=False)
+    with pytest.raises(InputError, match=r"site\[T.rare\].*'s00000' alone"):
+        fit.publish(tmp_path / "model.nc")
+    assert not list(tmp_path.iterdir())
+    people = fit.subjects
     cohort = people.cohort
     later = replace(people, cohort=replace(cohort, time=cohort.time + 5 * (cohort.subject == 0)))
     np.testing.assert_allclose(regress_entry(people), regress_entry(later), atol=1e-9)

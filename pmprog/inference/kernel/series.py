@@ -1,6 +1,6 @@
 """The log likelihood of one feature in one block of subjects: a routine for each family.
 
-Each is the loop `_series` around one function of `cells`.
+Most are the loop `_series` around one function of `cells` or `scores`.
 """
 
 import math
