@@ -1,9 +1,10 @@
 """Covariates: from a formula and the subjects' columns to a centred design matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from pmprog.data.codes import USUAL_CODES, looks_coded
 from pmprog.data.columns import is_mostly_numeric, numeric_column
 from pmprog.data.formulas import variables
 from pmprog.data.grouping import per_subject
-from pmprog.data.names import find_column
+from pmprog.data.names import find_column, fold
 from pmprog.errors import InputError
 
 MOST_COLUMNS = 50
@@ -78,6 +79,16 @@ class Covariates:
         return pd.DataFrame({name: draw(source) for name, source in self.sources.items()})
 
 
+def _as_levels(column: pd.Series, seen: Sequence[str] = ()) -> pd.Series:
+    """Text with each accent encoded one way, and spelled as in `seen` whatever its letter case."""
+    text, known = as_text(column), {fold(level): level for level in seen}
+    spellings = {
+        cell: cell if cell in seen else known.get(fold(cell), normalize("NFC", cell))
+        for cell in text.dropna().unique()
+    }
+    return text.map(spellings).astype("str")
+
+
 def subject_table(
     visits: pd.DataFrame, formula: str, sources: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:
@@ -93,11 +104,13 @@ def subject_table(
             )
         if numbers:
             column = pd.Series(numeric_column(visits, name), visits.index)
+        elif sources:
+            column = _as_levels(column, sources[name]["levels"])
         elif isinstance(column.dtype, pd.CategoricalDtype):
-            levels = as_text(column.cat.categories.to_series()).unique()
-            column = as_text(column).astype(pd.CategoricalDtype(levels))
+            levels = _as_levels(column.cat.categories.to_series()).unique()
+            column = _as_levels(column).astype(pd.CategoricalDtype(levels))
         else:
-            column = as_text(column)
+            column = _as_levels(column)
         columns[name] = per_subject(visits, column.rename(name), "Covariate")
     return pd.DataFrame(columns)
 
@@ -137,9 +150,12 @@ def _describe(column: pd.Series, categorical: bool) -> dict[str, Any]:
     values = [int(x) if numbers and x.is_integer() else x for x in counts.index.tolist()]
     levels = {"levels": values, "shares": counts.tolist()}
     if categorical or not numbers:
-        spellings = pd.Series(values).astype(str).groupby(lambda i: str(values[i]).casefold())
+        spellings = pd.Series(values).astype(str).groupby(lambda i: fold(values[i]))
         if twins := next((list(group) for _, group in spellings if len(group) > 1), None):
-            raise InputError(f"Covariate {column.name!r} spells one level in two ways: {twins}.")
+            raise InputError(
+                f"Covariate {column.name!r} spells one level in two ways: {twins}. Use one, or if "
+                "they are different levels, names that differ in more than letter case."
+            )
         if len(counts) > MOST_COLUMNS:
             raise InputError(f"Covariate {column.name!r} has over {MOST_COLUMNS} levels.")
         return {"kind": "category", **levels}
@@ -161,9 +177,8 @@ def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd
     typed = {}
     for name in variables(formula).names:
         column, levels = table[name], sources[name].get("levels", [0])
-        column = (
-            as_text(column) if isinstance(levels[0], str) else pd.to_numeric(column, "coerce") * 1.0
-        )
+        text = isinstance(levels[0], str)
+        column = _as_levels(column, levels) if text else pd.to_numeric(column, "coerce") * 1.0
         category = sources[name]["kind"] == "category"
         unseen = ~column.isin(levels) if category else column.isna()
         _refuse_unseen(table[name], unseen, levels if category else "numbers")

@@ -1,6 +1,7 @@
 """Finding columns by name, whatever their letter case or padding."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
@@ -11,8 +12,8 @@ MAX_LISTED = 40
 
 
 def fold(name: object) -> str:
-    """The form in which two column names are compared."""
-    return str(name).strip().casefold()
+    """The form in which two names, of columns or of levels, are compared."""
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
 def count_names(cells: Iterable[object], names: Iterable[str]) -> int:

@@ -30,6 +30,16 @@ def test_a_categorical_column_keeps_its_reference_level(levels):
     np.testing.assert_allclose(spec.cohort(read_visits(cohort(site=levels * 4))).x, training.x)
 
 
+def test_accents_and_a_new_subjects_letter_case_do_not_change_a_level():
+    clean, site = ["Créteil", "Nîmes"] * 6, ["Cre\u0301teil", "Nîmes", "Créteil", "Nîmes"] * 3
+    expected = prepare(cohort(site=clean), covariates="site").cohort.x
+    spec, training, *_ = prepare(cohort(site=site), covariates="site")
+    np.testing.assert_array_equal(training.x, expected)
+    shouted = read_visits(cohort(site=[level.upper() for level in site]))
+    np.testing.assert_array_equal(spec.cohort(shouted).x, expected)
+    np.testing.assert_array_equal(spec.covariates.profile({"site": "nîmes"}), expected[1])
+
+
 def test_booleans_and_a_value_on_the_first_row_only_are_read():
     flags = pd.array(np.repeat(MALE, 5) == 1, "boolean")
     flags[VISIT > 0] = None
