@@ -12,6 +12,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
 FEW_SUBJECTS = 15
+_EFFECTS = ("tau_effect", "xi_effect", "shift_effect", "gammas")
 _COLUMNS = 32
 
 
@@ -64,6 +65,11 @@ class Diagnostics:
             found.append(
                 f"The likely cause: {self.n_subjects} subjects say little about how subjects "
                 "differ. Add subjects, or give firmer priors on xi_std and tau_std."
+            )
+        if self.worst in _EFFECTS and (self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS):
+            found.append(
+                "A covariate's effect mixes worst. If a level has only a few subjects, merge it "
+                "with another."
             )
         return found
 

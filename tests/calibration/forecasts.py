@@ -10,6 +10,7 @@ from pmprog.studies.scoring import forecast_scores
 from tests.calibration.runs import each
 from tests.cohorts import PAQUID_ENDS, PBC_ENDS, declare, paquid, pbcseq
 
+SEEDS = 10  # a whole-number median flips with the seed, by as much as some models differ
 SCORES, LIVER = declare(PAQUID_ENDS), declare(PBC_ENDS)
 GRADED = SCORES | {"HIER": Feature(0, 3, family="ordinal")}
 ENTRY, DEATH = "male + CEP + age_init", Event("end", "status")
@@ -18,6 +19,7 @@ PAQUID = {
     "scores": LogisticModel(SCORES),
     "scores, male + CEP": LogisticModel(SCORES, covariates="male + CEP"),
     "those, entry": LogisticModel(SCORES, covariates=ENTRY),
+    "those, ordinal": LogisticModel(GRADED, covariates="male + CEP"),
     "those, speeds": LogisticModel(SCORES, covariates="male + CEP", feature_speeds=True),
     "those, entry, speeds, ordinal": LogisticModel(GRADED, covariates=ENTRY, feature_speeds=True),
 }
@@ -38,6 +40,27 @@ def split(visits):
     return visits[~test], visits[test]
 
 
+def _first_half(visits):
+    groups = visits.groupby("ID")
+    return visits[groups.cumcount() < groups["TIME"].transform("size") / 2]
+
+
+def _standard_error(values, subjects):
+    """Of a mean over cells, where only the subjects are independent."""
+    return np.linalg.norm((values - values.mean()).groupby(subjects).sum()) / len(values)
+
+
+def _mmse_coverage(cells, test):
+    """Of all MMSE forecasts, and of those for subjects last seen at 24 or under."""
+    mmse, last = cells[cells["feature"] == "MMSE"], _first_half(test).groupby("ID")["MMSE"].last()
+    impaired = mmse.loc[mmse["ID"].map(last) <= 24, "coverage"]
+    return {
+        "MMSE": mmse["coverage"].mean(),
+        "impaired": impaired.mean(),
+        "impaired cells": len(impaired),
+    }
+
+
 def scores(model, train, test, seed=0):
     fit, rng = model.fit(train, seed=seed, cores=1, progress=False), np.random.default_rng(seed)
     cells = forecast_scores(fit, test, rng)
@@ -47,13 +70,14 @@ def scores(model, train, test, seed=0):
         "cells": len(cells),
         "converged": fit.diagnostics.converged,
         "error": (cells["error"] / spans).mean(),
+        "its standard error": _standard_error(cells["error"] / spans, cells["ID"]),
         "inside 90% interval": (
             (cells["below"] < 0.95) & (cells["below"] + cells["ties"] > 0.05)
         ).mean(),
         "PIT in central 90%": cells["coverage"].mean(),
         "PIT in central 50%": pit.between(0.25, 0.75).mean(),
         "PIT distance": stats.kstest(pit, "uniform").statistic,
-    }
+    } | (_mmse_coverage(cells, test) if "MMSE" in test else {})
 
 
 def _cox_risk(train, test):
@@ -70,8 +94,7 @@ def _cox_risk(train, test):
 
 def _landmark(visits):
     """The first half of each subject's visits; their last values, time left and whether dead."""
-    groups = visits.groupby("ID")
-    seen = visits[groups.cumcount() < groups["TIME"].transform("size") / 2]
+    seen = _first_half(visits)
     last = seen.groupby("ID").last()
     values = last[[*PBC_ENDS, "TIME"]]
     return seen, (
@@ -101,7 +124,7 @@ def one_run(cohort, name, seed):
 
 def main():
     for cohort, (_, models) in COHORTS.items():
-        runs = [(cohort, name, seed) for name in models for seed in range(3)]
+        runs = [(cohort, name, seed) for name in models for seed in range(SEEDS)]
         table = pd.DataFrame(each(one_run, runs), [name for _, name, _ in runs]).astype(float)
         by_model = table.groupby(level=0, sort=False)
         means = by_model.mean().assign(spread=by_model["error"].agg(np.ptp))

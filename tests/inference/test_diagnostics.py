@@ -101,3 +101,9 @@ def test_switched_labels_are_undone_and_different_partitions_are_not():
 
     assert verdict([4, -4]).converged
     assert not verdict([1, -1]).converged
+
+
+def test_rare_levels_are_suggested_only_when_an_effect_mixes_badly():
+    assert "merge it" in repr(Diagnostics(1.1, 50, 0, worst="xi_effect"))
+    assert "merge it" not in repr(Diagnostics(1.1, 50, 0, worst="xi_std"))
+    assert Diagnostics(1, 999, 0, worst="xi_effect").converged
