@@ -4,7 +4,7 @@ An option that the user leaves out is None, and the Python API's default then ap
 """
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -55,6 +55,13 @@ def feature(text: str) -> tuple[str, dict[str, Any]]:
         forms = "NAME, NAME=BEST:WORST, NAME=rises or NAME=falls"
         raise ArgumentTypeError(f"{text!r} is not {forms}") from None
     return name, {"best": best, "worst": worst}
+
+
+class _Terms(Action):
+    """Each use of the flag adds its terms to the formula."""
+
+    def __call__(self, parser: Any, args: Namespace, terms: Any, flag: Any = None) -> None:
+        setattr(args, self.dest, " + ".join(filter(None, [getattr(args, self.dest), terms])))
 
 
 def criterion(text: str) -> tuple[str, Any]:
@@ -111,7 +118,7 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
         sources(type=int, metavar="S", help="default: one less than the features, up to 4")
         config(help="any option of the reader, the model and the sampler; flags override it")
     add("--curve", choices=CURVES, help="default: logistic")
-    add("--covariates", metavar="FORMULA", help="such as 'male + education'")
+    add("--covariates", action=_Terms, metavar="FORMULA", help="such as 'male + education'")
     add("--missing-covariates", choices=("error", "drop"), help="for subjects who lack one")
     add("--event", type=event, metavar="TIME,OBSERVED[,LEFT]", help="the columns of an event")
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")

@@ -9,6 +9,8 @@ from pmprog.data.names import find_column
 from pmprog.data.places import known_labels, name_rows, row_labels
 from pmprog.errors import InputError
 
+_RECODE = "It holds no numbers. Code its values as numbers first, such as 0 for no and 1 for yes."
+
 type Limits = tuple[float | None, float | None]
 
 
@@ -55,10 +57,11 @@ def numeric_column(visits: pd.DataFrame, name: str, *, limits: Limits = (None, N
     if wrong.any():
         position = int(np.argmax(wrong))
         cell = cells.as_text(column.iloc[[position]])
+        words = not cells.matches(cell, "|".join([f"{cells.BOUND}.*", cells.WRITTEN[","]]))[0]
         others = f", the first of {wrong.sum():,} such cells" if wrong.sum() > 1 else ""
         raise InputError(
             f"Column {name!r} has {cell.iloc[0]!r} for {describe_row(visits, position)}{others}. "
-            f"{advice(cell, limits)}"
+            + (_RECODE if np.isnan(values).all() and words else advice(cell, limits))
         )
     return values
 

@@ -1,20 +1,18 @@
 """Covariates: from a formula and the subjects' columns to a centred design matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from pmprog.data.cells import as_text
-from pmprog.data.codes import USUAL_CODES, looks_coded
-from pmprog.data.columns import is_mostly_numeric, numeric_column
-from pmprog.data.formulas import variables
+from pmprog.data.cells import EMPTY, as_text
+from pmprog.data.columns import is_mostly_numeric, numeric_column, text_values
+from pmprog.data.formulas import complaint, refuse_idle_powers, variables
 from pmprog.data.grouping import per_subject
-from pmprog.data.names import find_column, fold
+from pmprog.data.levels import as_levels, check_new, describe, refuse_unseen
+from pmprog.data.names import find_column
 from pmprog.errors import InputError
 
 MOST_COLUMNS = 50
@@ -27,7 +25,8 @@ class Covariates:
     formula: str
     sources: dict[str, dict[str, Any]]
     """For each column read: `kind` (category, binary or number) with `levels` and `shares`, or
-    with `mean`, `sd`, `positive` (every value is) and `signed` (some value is negative)."""
+    with `mean`, `sd`, `positive` (every value is), `signed` (some value is negative) and, for a
+    short run of whole numbers, its `top`."""
     columns: tuple[str, ...]
     mean: tuple[float, ...]
     sd: tuple[float, ...]
@@ -41,19 +40,14 @@ class Covariates:
         """One centred row for each row of `table`, which is indexed by subject."""
         _refuse_empty(table)
         for name, source in self.sources.items():
-            if source["kind"] == "binary":
-                _refuse_unseen(table[name], ~table[name].isin(source["levels"]), source["levels"])
-            elif source["kind"] == "number":
-                mean, reach = source["mean"], 4 * source["sd"]
-                low = min(mean - reach, -1) if source.get("signed") else max(mean - reach, 0)
-                _refuse_codes(table[name], low, mean + reach)
+            check_new(table[name], source)
         return self._centred(table)
 
     def _centred(self, table: pd.DataFrame) -> np.ndarray:
         return _matrix(self.formula, self.sources, table)[list(self.columns)].to_numpy() - self.mean
 
-    def profile(self, values: Mapping[str, Any]) -> np.ndarray:
-        """The centred row for one profile. What it leaves out is at its mean or commonest level."""
+    def completed(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A profile with what it leaves out at its mean or commonest level."""
         if not isinstance(values, Mapping):
             raise InputError(f"A profile is a dict of values by covariate; got {values!r}.")
         if unknown := set(values) - set(self.sources):
@@ -63,7 +57,12 @@ class Covariates:
             name: s["levels"][np.argmax(s["shares"])] if s["kind"] == "category" else s["mean"]
             for name, s in self.sources.items()
         }
-        return self._centred(pd.DataFrame([typical | dict(values)], index=["the profile"]))[0]
+        return typical | dict(values)
+
+    def profiles(self, *profiles: Mapping[str, Any]) -> np.ndarray:
+        """The centred row of each profile, once `completed`."""
+        rows = pd.DataFrame(map(self.completed, profiles), ["the profile"] * len(profiles))
+        return self._centred(rows)
 
     def sample(self, size: int, rng: np.random.Generator) -> pd.DataFrame:
         """Independent columns with the training cohort's shares, means and spreads."""
@@ -79,38 +78,42 @@ class Covariates:
         return pd.DataFrame({name: draw(source) for name, source in self.sources.items()})
 
 
-def _as_levels(column: pd.Series, seen: Sequence[str] = ()) -> pd.Series:
-    """Text with each accent encoded one way, and spelled as in `seen` whatever its letter case."""
-    text, known = as_text(column), {fold(level): level for level in seen}
-    spellings = {
-        cell: cell if cell in seen else known.get(fold(cell), normalize("NFC", cell))
-        for cell in text.dropna().unique()
-    }
-    return text.map(spellings).astype("str")
+def _holds_numbers(column: pd.Series, categorical: bool) -> bool:
+    """Whether a training column is read as numbers. In `C()`, one word makes them all labels."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if not categorical:
+        return is_mostly_numeric(column)
+    text = as_text(column).dropna()
+    return bool(np.isfinite(text_values(text[~text.isin(EMPTY)], (None, None))).all())
+
+
+def _numbers(visits: pd.DataFrame, name: str, training: bool) -> pd.Series:
+    try:
+        return pd.Series(numeric_column(visits, name), visits.index)
+    except InputError as error:
+        hint = f" If its values are labels, write C({name}) in the formula." * training
+        raise InputError(f"{error}{hint}") from None
 
 
 def subject_table(
     visits: pd.DataFrame, formula: str, sources: Mapping[str, Any] | None = None
 ) -> pd.DataFrame:
     """The formula's columns with one row a subject, empty where a subject has no value."""
-    columns = {}
-    for name in variables(formula).names:
+    columns, used = {}, variables(formula)
+    for name in used.names:
         column = visits[find_column(visits, name)]
         if sources:
-            numbers = not isinstance(sources[name].get("levels", [0])[0], str)
-        else:
-            numbers = is_mostly_numeric(column) and not isinstance(
-                column.dtype, pd.CategoricalDtype
-            )
-        if numbers:
-            column = pd.Series(numeric_column(visits, name), visits.index)
-        elif sources:
-            column = _as_levels(column, sources[name]["levels"])
+            levels = sources[name].get("levels", [0])
+            text = isinstance(levels[0], str)
+            column = as_levels(column, levels) if text else _numbers(visits, name, False)
+        elif _holds_numbers(column, name in used.categorical):
+            column = _numbers(visits, name, True)
         elif isinstance(column.dtype, pd.CategoricalDtype):
-            levels = _as_levels(column.cat.categories.to_series()).unique()
-            column = _as_levels(column).astype(pd.CategoricalDtype(levels))
+            order = as_levels(column.cat.categories.to_series()).unique()
+            column = as_levels(column).astype(pd.CategoricalDtype(order))
         else:
-            column = _as_levels(column)
+            column = as_levels(column)
         columns[name] = per_subject(visits, column.rename(name), "Covariate")
     return pd.DataFrame(columns)
 
@@ -124,53 +127,6 @@ def _refuse_empty(table: pd.DataFrame) -> None:
             )
 
 
-def _refuse_unseen(column: pd.Series, unseen: pd.Series, seen: object) -> None:
-    for subject, value in column[unseen].head(1).items():
-        raise InputError(
-            f"Covariate {column.name!r} is {value!r} for {subject!r}, but the fit saw only {seen}."
-        )
-
-
-def _refuse_codes(column: pd.Series, low: float, high: float) -> None:
-    for subject, value in column[looks_coded(column.to_numpy(), low, high, 3)].head(1).items():
-        raise InputError(
-            f"Covariate {column.name!r} is {value:g} for subject {subject!r}, which looks like a "
-            f"code for a missing value. If it is one, read the table with missing=[{value:g}]; if "
-            f"it is real, rescale the column or make it a category with C({column.name})."
-        )
-
-
-def _describe(column: pd.Series, categorical: bool) -> dict[str, Any]:
-    numbers = column.dtype.kind == "f"
-    counts = (column if numbers else column.astype(str)).value_counts(normalize=True).sort_index()
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        counts = counts[[level for level in map(str, column.cat.categories) if level in counts]]
-    if len(counts) == 1:
-        raise InputError(f"Covariate {column.name!r} is {counts.index[0]} for every subject.")
-    values = [int(x) if numbers and x.is_integer() else x for x in counts.index.tolist()]
-    levels = {"levels": values, "shares": counts.tolist()}
-    if categorical or not numbers:
-        spellings = pd.Series(values).astype(str).groupby(lambda i: fold(values[i]))
-        if twins := next((list(group) for _, group in spellings if len(group) > 1), None):
-            raise InputError(
-                f"Covariate {column.name!r} spells one level in two ways: {twins}. Use one, or if "
-                "they are different levels, names that differ in more than letter case."
-            )
-        if len(counts) > MOST_COLUMNS:
-            raise InputError(f"Covariate {column.name!r} has over {MOST_COLUMNS} levels.")
-        return {"kind": "category", **levels}
-    # A centred scale such as -2 to 2 runs into the negative codes without a gap.
-    run = [-1, *takewhile(counts.__contains__, range(-2, -10, -1))]
-    plain = column[~column.isin(set(USUAL_CODES) - set(run))]
-    if plain.nunique() > 1:
-        _refuse_codes(column, plain.min(), plain.max())
-    mean, sd = float(column.mean()), float(column.std(ddof=0))
-    if values in ([0, 1], [1, 2]):
-        return {"kind": "binary", "mean": mean, **levels}
-    signs = {"positive": bool(column.min() > 0), "signed": bool(column.min() < 0)}
-    return {"kind": "number", "mean": mean, "sd": sd, **signs}
-
-
 def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd.DataFrame:
     import formulaic
 
@@ -178,18 +134,22 @@ def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd
     for name in variables(formula).names:
         column, levels = table[name], sources[name].get("levels", [0])
         text = isinstance(levels[0], str)
-        column = _as_levels(column, levels) if text else pd.to_numeric(column, "coerce") * 1.0
+        column = as_levels(column, levels) if text else pd.to_numeric(column, "coerce") * 1.0
         category = sources[name]["kind"] == "category"
         unseen = ~column.isin(levels) if category else column.isna()
-        _refuse_unseen(table[name], unseen, levels if category else "numbers")
+        refuse_unseen(table[name], unseen, levels if category else "numbers")
         typed[name] = pd.Categorical(column, levels) if category else column.to_numpy()
     try:
         with np.errstate(all="ignore"):
             matrix = formulaic.model_matrix(
                 formula, pd.DataFrame(typed), context={}, na_action="ignore"
             )
-    except formulaic.errors.FormulaicError as error:
-        raise InputError(f"covariates={formula!r} cannot be evaluated: {error}") from None
+    except (formulaic.errors.FormulaicError, ValueError) as error:
+        known = {name: s["levels"] for name, s in sources.items() if s["kind"] == "category"}
+        raise InputError(
+            f"covariates={formula!r} cannot be evaluated: {complaint(error)}."
+            + f" The levels are {known}." * bool(known)
+        ) from None
     matrix = pd.DataFrame(matrix).drop(columns="Intercept").astype(float)
     for row, position in np.argwhere(~np.isfinite(matrix.to_numpy()))[:1]:
         term = matrix.columns[position]
@@ -197,17 +157,34 @@ def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd
     return matrix
 
 
+def _refuse_redundant(matrix: pd.DataFrame) -> None:
+    """The priors would share one effect out among columns that say the same."""
+    if len(constant := matrix.columns[matrix.nunique() == 1]):
+        raise InputError(f"Covariate {constant[0]!r} is the same for every subject.")
+    standard = ((matrix - matrix.mean()) / matrix.std() / np.sqrt(len(matrix))).to_numpy()
+    own = np.abs(np.diag(np.linalg.qr(standard, mode="r")))
+    for position in np.flatnonzero(own < 1e-9)[:1]:
+        weights = np.linalg.lstsq(standard[:, :position], standard[:, position])[0]
+        others = matrix.columns[:position][np.abs(weights) > 1e-6].tolist()
+        raise InputError(
+            f"Covariate {matrix.columns[position]!r} follows exactly from {others}, so their "
+            "effects cannot be told apart. Leave one out."
+        )
+
+
 def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
     """The coding of a training cohort's `subject_table`."""
     _refuse_empty(table)
+    refuse_idle_powers(formula)
+    if "Intercept" in table:
+        raise InputError("A covariate cannot be called 'Intercept'. Rename the column.")
     categorical = variables(formula).categorical
-    sources = {str(name): _describe(column, name in categorical) for name, column in table.items()}
+    sources = {str(name): describe(column, name in categorical) for name, column in table.items()}
     matrix = _matrix(formula, sources, table)
     if matrix.shape[1] > MOST_COLUMNS:
         raise InputError(
             f"The covariates make {matrix.shape[1]} columns; the limit is {MOST_COLUMNS}."
         )
-    if len(constant := matrix.columns[matrix.nunique() == 1]):
-        raise InputError(f"Covariate {constant[0]!r} is the same for every subject.")
+    _refuse_redundant(matrix)
     mean, sd = tuple(matrix.mean().tolist()), tuple(matrix.std(ddof=0).tolist())
     return Covariates(formula, sources, tuple(matrix.columns), mean, sd)

@@ -8,7 +8,8 @@ and new subjects are coded exactly as the training cohort was.
 import ast
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from pmprog.errors import InputError
 
@@ -21,6 +22,27 @@ class Variables(NamedTuple):
     names: tuple[str, ...]
     categorical: frozenset[str]
     """Those wrapped in `C()`."""
+    terms: tuple[frozenset[str], ...]
+    """The columns that each term reads."""
+    transformed: frozenset[str]
+    """Those that enter through arithmetic or a function."""
+
+
+def complaint(error: Exception) -> str:
+    """The first line of an error from formulaic. The rest is marked up for a terminal."""
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def refuse_idle_powers(formula: str) -> None:
+    """In a formula `age**2` is the interaction of age with itself, which is just `age`."""
+    from formulaic.parser.algos.tokenize import tokenize
+
+    for base, operator in pairwise(map(str, tokenize(formula))):
+        if operator in ("**", "^") and base != ")":
+            raise InputError(
+                f"In covariates={formula!r}, {operator} does not raise {base} to a power. Write "
+                f"I({base} ** 2) for its square."
+            )
 
 
 def _columns(node: ast.AST) -> list[str]:
@@ -58,6 +80,21 @@ def _read_factor(code: str) -> tuple[list[str], bool]:
     return [quoted.get(name, name) for name in _columns(tree)], bool(calls)
 
 
+def _factor(factor: Any) -> tuple[list[str], str]:
+    """The columns in a factor, and whether it is `plain`, a `category` or a `transform`."""
+    if factor.eval_method.value != "python":
+        return [factor.expr] * (factor.eval_method.value == "lookup"), "plain"
+    try:
+        found, categorical = _read_factor(factor.expr)
+    except (ValueError, SyntaxError):
+        raise InputError(
+            f"The covariate term {factor.expr!r} is not allowed. A formula takes columns, "
+            "C(column), arithmetic inside I(), log, exp and np.sqrt; covariates are "
+            "centred for you. Compute anything else as a column first."
+        ) from None
+    return found, "category" if categorical else "transform"
+
+
 @lru_cache
 def variables(formula: str) -> Variables:
     """The columns of a formula, after checking that it is safe."""
@@ -66,24 +103,16 @@ def variables(formula: str) -> Variables:
     try:
         terms = formulaic.SimpleFormula.from_spec(formula)
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise InputError(f"covariates={formula!r} is not a formula: {error}") from None
+        raise InputError(f"covariates={formula!r} is not a formula: {complaint(error)}.") from None
     if not isinstance(terms, formulaic.SimpleFormula) or not any(term == "1" for term in terms):
         raise InputError(f"covariates takes terms only, as in 'sex + age'; got {formula!r}.")
-    names, categorical = [], set()
-    for factor in (factor for term in terms for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            names.append(factor.expr)
-        elif factor.eval_method.value == "python":
-            try:
-                found, is_categorical = _read_factor(factor.expr)
-            except (ValueError, SyntaxError):
-                raise InputError(
-                    f"The covariate term {factor.expr!r} is not allowed. A formula takes columns, "
-                    "C(column), arithmetic inside I(), log, exp and np.sqrt; covariates are "
-                    "centred for you. Compute anything else as a column first."
-                ) from None
-            names += found
-            categorical |= set(found[:is_categorical])
-    if not names:
+    factors = [[_factor(factor) for factor in term.factors] for term in terms]
+    flat = [factor for term in factors for factor in term]
+    if not (names := tuple(dict.fromkeys(name for found, _ in flat for name in found))):
         raise InputError(f"covariates={formula!r} names no column.")
-    return Variables(tuple(dict.fromkeys(names)), frozenset(categorical))
+    return Variables(
+        names,
+        frozenset(found[0] for found, kind in flat if kind == "category"),
+        tuple(frozenset(name for found, _ in term for name in found) for term in factors),
+        frozenset(name for found, kind in flat if kind == "transform" for name in found),
+    )

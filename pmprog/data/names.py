@@ -11,9 +11,14 @@ from pmprog.errors import InputError
 MAX_LISTED = 40
 
 
+def tidy(text: str) -> str:
+    """`text` with single spaces, and each accent encoded in one way."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def fold(name: object) -> str:
     """The form in which two names, of columns or of levels, are compared."""
-    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+    return tidy(str(name)).casefold()
 
 
 def count_names(cells: Iterable[object], names: Iterable[str]) -> int:

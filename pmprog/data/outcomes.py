@@ -14,6 +14,8 @@ from pmprog.errors import InputError
 
 MOST_AUTO_STEPS = 200
 MOST_LEVELS = 30
+_STRAY_HALVES = 0.02  # of its rarer value: so few halves do not make a yes/no feature a score
+_MOST_PAST = 0.9  # the share of values past a detection limit at which it is on the wrong side
 _STRAY = 0.5  # how far noise may carry a column with no declared ends off 0 to 1
 
 type Range = tuple[float, float]
@@ -90,6 +92,9 @@ def _find_steps(y: np.ndarray, span: float, most: float) -> int:
     off = {n: int(_off_grid(y, n).sum()) for n in (1, *grids)}
     # A continuous measure can pile up at an end, so values there say little about a grid.
     allowed = max(0.05 * np.count_nonzero(_off_grid(y, 1)), 0.01 * len(y))
+    rarer_end = min(np.isclose(y, 0).sum(), np.isclose(y, 1).sum())
+    if abs(span) == 1 and off[1] <= _STRAY_HALVES * rarer_end:
+        return 1
     exact, near = ([n for n, count in off.items() if count <= limit] for limit in (0, allowed))
     return next(iter(exact + near), 0)
 
@@ -115,7 +120,7 @@ def _choose_family(outcome: Outcome, feature: Feature, y: np.ndarray) -> tuple[s
         steps = _steps(outcome.span, 1)
     if not steps or (steps == 1 and _off_grid(y, 1).mean() > 0.05):
         raise InputError(
-            f"{name!r} is a score, so its ends must be a whole number of steps apart and its "
+            f"{name!r} goes in steps, so its ends must be a whole number of steps apart and its "
             "values on those steps. Give Feature(best=..., worst=..., step=...)."
         )
     if family == "ordinal" and steps >= MOST_LEVELS:
@@ -128,6 +133,19 @@ def _values(visits: pd.DataFrame, name: str, limits: Range) -> np.ndarray:
     return numeric_column(visits, name, limits=(low, high))
 
 
+def _check_limits(name: str, values: np.ndarray, limits: Range) -> None:
+    low, high = limits
+    for past, side, other in (
+        (values < low, "below", (None, low)),
+        (values > high, "above", (high, None)),
+    ):
+        if past.mean() > _MOST_PAST:
+            raise InputError(
+                f"{past.mean():.0%} of the values of {name!r} lie {side} its detection limit, and "
+                f"would be censored. The limits are (lower, upper): did you mean {other}?"
+            )
+
+
 def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool) -> Outcome:
     """Settle a feature's scale and family from its declaration and its training values."""
     limits = closed(feature.detection_limits, OPEN)
@@ -136,6 +154,7 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     if len(values) == 0 or np.ptp(np.clip(values, *limits)) == 0:
         found = f"only the value {values[0]:g}" if len(values) else "no values"
         raise InputError(f"Feature {name!r} has {found}, so it shows no course. Leave it out.")
+    _check_limits(name, values, limits)
     plain = values[~np.isin(values, USUAL_CODES)]
     outcome = Outcome(name, linear=all_linear, limits=limits, abnormal=feature.abnormal)
     if feature.best is not None and feature.worst is not None:
@@ -202,10 +221,12 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     y = outcome.to_model(np.clip(values, *outcome.limits))
     if not outcome.steps:
         return y
-    if (wrong := _off_grid(y, outcome.steps)).any():
+    nearest = np.round(y * outcome.steps).clip(0, outcome.steps) / outcome.steps
+    typed = np.isclose(values, outcome.to_user(nearest).round(2), 0, 1e-6)  # 9.33 for 9 1/3
+    if (wrong := _off_grid(y, outcome.steps) & ~typed).any():
         raise InputError(
-            f"{found(wrong)}, but as a {outcome.family} feature it goes in steps of "
+            f"{found(wrong)}, but in the {outcome.family} family it goes in steps of "
             f"{abs(outcome.span) / outcome.steps:g}. Correct the value, or give "
             "Feature(step=...) or Feature(family='gaussian')."
         )
-    return np.round(y * outcome.steps) / outcome.steps
+    return nearest

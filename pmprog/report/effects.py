@@ -1,44 +1,79 @@
 """Summaries of the population that the findings state and the plots draw."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from itertools import islice, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmprog.data.covariates import Covariates
+from pmprog.data.formulas import variables
 from pmprog.errors import InputError
 from pmprog.results.population import Population
-from pmprog.results.tables import interval
+from pmprog.results.tables import interval, shown
 
 LEAST_SHARE = 0.02
 LEAST_CHANGE = 0.05
+_MOST_STEPS = 50  # of one covariate
 
 
 class Effects(NamedTuple):
-    """Intervals for one step of each covariate column."""
+    """Intervals for each of the `steps`."""
 
     names: list[str]
     delay: dict[str, np.ndarray]
     speed: dict[str, np.ndarray]
     shift: dict[str, np.ndarray]
-    """(covariate, feature); above zero is worse."""
+    """(step, feature); above zero is worse."""
 
 
-def steps(covariates: Covariates) -> dict[str, float]:
-    """A name and a size for one step of each column: 1 if it has two values, else about its SD."""
-    pairs = {
-        column: f"{name} {level} against {source['levels'][0]}"
-        for name, source in covariates.sources.items()
-        for level in source.get("levels", ())[1:]
-        for column in (name, f"{name}[T.{level}]", f"C({name})[T.{level}]")
-    }
-    found = {}
-    for column, mean, sd in zip(covariates.columns, covariates.mean, covariates.sd, strict=True):
-        if column in pairs or np.isclose(sd**2, mean * (1 - mean)):  # as in a column of 0 and 1
-            found[pairs.get(column, column)] = 1.0
-        else:
-            step = float(f"{sd:.2g}")
-            found[f"{column} higher by {step:g}"] = step
-    return found
+def _around_mean(covariates: Covariates, name: str) -> tuple[float, float]:
+    """Round values an SD above and below the mean, or nearer where a logarithm needs that."""
+    source = covariates.sources[name]
+    mean, reach = source["mean"], source["sd"]
+    for _ in range(10):
+        low = mean - reach if source["signed"] else max(mean - reach, mean / 2)
+        digits = 1 - int(np.floor(np.log10(mean - low)))
+        high, low = round(mean + reach, digits), round(low, digits)
+        with suppress(InputError):
+            covariates.profiles({name: high}, {name: low})
+            break
+        reach /= 2
+    return high, low
+
+
+def _comparisons(covariates: Covariates, name: str) -> list[tuple[str, Any, Any]]:
+    """A label and two values: each level against the first, or two numbers."""
+    source = covariates.sources[name]
+    if levels := source.get("levels"):
+        return [(f"{name} {level} against {levels[0]}", level, levels[0]) for level in levels[1:]]
+    if name in variables(covariates.formula).transformed:
+        high, low = _around_mean(covariates, name)
+        return [(f"{name} {high:g} against {low:g}", high, low)]
+    step = float(f"{source['sd']:.2g}")
+    return [(f"{name} higher by {step:g}", source["mean"] + step, source["mean"])]
+
+
+def steps(covariates: Covariates) -> dict[str, np.ndarray]:
+    """By label, the change in the design for one step of each covariate.
+
+    Where it interacts with others, there is a step at each of their levels, or at their means.
+    """
+    used, labels, profiles = variables(covariates.formula), [], []
+    for name in covariates.sources:
+        partners = {
+            other: s["levels"] if "levels" in s else [s["mean"]]
+            for other, s in covariates.sources.items()
+            if other != name and any({name, other} <= term for term in used.terms)
+        }
+        cases = product(_comparisons(covariates, name), *partners.values())
+        for (label, *pair), *values in islice(cases, _MOST_STEPS):
+            held = dict(zip(partners, values, strict=True))
+            where = " and ".join(f"{other} {shown(value)}" for other, value in held.items())
+            labels.append(f"{label}, at {where}" if held else label)
+            profiles += [held | {name: value} for value in pair]
+    rows = covariates.profiles(*profiles)
+    return dict(zip(labels, rows[::2] - rows[1::2], strict=True))
 
 
 def by_covariate(population: Population, prob: float) -> Effects:
@@ -46,10 +81,11 @@ def by_covariate(population: Population, prob: float) -> Effects:
     if not covariates:
         raise InputError("This plot needs a model fitted with covariates.")
     found = steps(covariates)
-    names, sizes = list(found), list(found.values())
-    shift = p.get("shift_effect", np.zeros((1, len(names), len(population.spec.outcomes))))
-    draws = p["tau_effect"] * sizes, np.exp(p["xi_effect"] * sizes), shift
-    return Effects(names, *(interval(values, prob) for values in draws))
+    changes = np.array(list(found.values()))
+    none = np.zeros((1, len(covariates.columns), len(population.spec.outcomes)))
+    delay, log_speed = (p[name] @ changes.T for name in ("tau_effect", "xi_effect"))
+    draws = delay, np.exp(log_speed), changes @ p.get("shift_effect", none)
+    return Effects(list(found), *(interval(values, prob) for values in draws))
 
 
 def active_sources(population: Population) -> int:

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+def shown(value: object) -> str:
+    """A covariate's value in a sentence."""
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
 def interval(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
     """The median and the equal-tailed interval over the first axis."""
     fraction("prob", prob)

@@ -1,6 +1,6 @@
 """When the typical subject crosses clinical thresholds: in which order, and by covariates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pmprog.arguments import finite
 from pmprog.errors import InputError
 from pmprog.model.spec import Spec
 from pmprog.results.population import Population
-from pmprog.results.tables import interval
+from pmprog.results.tables import interval, shown
 
 type Thresholds = Mapping[str, float] | None
 
@@ -80,6 +80,10 @@ def orders(population: Population, thresholds: Thresholds) -> pd.Series:
     return labels.value_counts(normalize=True).rename("probability")
 
 
+def _worded(profile: Mapping[str, Any], names: Sequence[str]) -> str:
+    return ", ".join(f"{name}={shown(profile[name])}" for name in names)
+
+
 def contrast(
     population: Population,
     a: Mapping[str, Any],
@@ -92,7 +96,7 @@ def contrast(
     if not spec.covariates:
         raise InputError("contrast needs a model with covariates.")
     k, level = resolve(spec, feature, threshold)
-    traits = population.typical(np.array([spec.covariates.profile(a), spec.covariates.profile(b)]))
+    traits = population.typical(spec.covariates.profiles(a, b))
     times = population.crossing(k, traits, level)
     if not np.isfinite(times).all():
         raise InputError(
@@ -103,13 +107,17 @@ def contrast(
         interval(np.column_stack([gap, ratio]), prob), ["crossing_difference", "speed_ratio"]
     )
     table["probability_above"] = [(gap > 0).mean(), (ratio > 1).mean()]
-    first, second = (", ".join(f"{name}={value}" for name, value in p.items()) for p in (a, b))
+    full = [spec.covariates.completed(profile) for profile in (a, b)]
+    named = list({**a, **b}) or list(full[0])
+    first, second = (_worded(profile, named) for profile in full)
+    if held := [name for name in full[0] if name not in named]:
+        second += f", both at {_worded(full[0], held)}"
     when, pace = (table.iloc[row] for row in range(2))
     sign = 1 if when["median"] > 0 else -1
     low, high = sorted([sign * when["lower"], sign * when["upper"]])
     table["statement"] = [
-        f"With {first}, {feature} reaches {level:g} {abs(when['median']):.3g} {spec.timing.unit} "
-        f"{'later' if sign > 0 else 'earlier'} than with {second} "
+        f"With {first}, {feature} reaches {level:g} about {abs(when['median']):.3g} "
+        f"{spec.timing.unit} {'later' if sign > 0 else 'earlier'} than with {second} "
         f"({prob:.0%} interval {low:.3g} to {high:.3g}).",
         f"With {first}, progression is {pace['median']:.2f} times as fast as with {second} "
         f"({prob:.0%} interval {pace['lower']:.2f} to {pace['upper']:.2f}).",

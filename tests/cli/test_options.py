@@ -31,6 +31,10 @@ def settle(line):
     return options.settle(args, args.config)
 
 
+def test_repeated_covariate_flags_add_up():
+    assert settle("--covariates male --covariates site*age")["covariates"] == "male + site*age"
+
+
 def test_a_file_holds_every_kind_of_option_and_flags_override_it():
     Path("c.toml").write_text(CONFIG, encoding="utf-8-sig")
     chosen = settle("--config c.toml --sources 0 --feature MMSE=28:0 --feature FAQ")

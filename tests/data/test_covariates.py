@@ -37,7 +37,22 @@ def test_accents_and_a_new_subjects_letter_case_do_not_change_a_level():
     np.testing.assert_array_equal(training.x, expected)
     shouted = read_visits(cohort(site=[level.upper() for level in site]))
     np.testing.assert_array_equal(spec.cohort(shouted).x, expected)
-    np.testing.assert_array_equal(spec.covariates.profile({"site": "nîmes"}), expected[1])
+    np.testing.assert_array_equal(spec.covariates.profiles({"site": "nîmes"}), expected[[1]])
+
+
+@pytest.mark.parametrize("levels", [["01", "06", "2A"], ["+", "-", "St  Malo"]])
+def test_any_labels_are_levels_also_for_one_new_subject(levels):
+    visits = cohort(site=levels * 4)
+    spec, training, *_ = prepare(visits, covariates="C(site)")
+    np.testing.assert_allclose(training.x[:3], np.eye(3)[:, 1:] - 1 / 3)
+    for subject, level in enumerate(levels):
+        new = read_visits(visits[:5].assign(site=" ".join(level.split())))
+        np.testing.assert_array_equal(spec.cohort(new).x[0], training.x[subject])
+
+
+def test_a_power_of_a_sum_gives_its_interactions():
+    spec = prepare(cohort(), covariates="(male + school)**2").spec
+    assert spec.covariates.columns == ("male", "school", "male:school")
 
 
 def test_booleans_and_a_value_on_the_first_row_only_are_read():
@@ -47,7 +62,18 @@ def test_booleans_and_a_value_on_the_first_row_only_are_read():
     np.testing.assert_allclose(x[:, 0], np.array(MALE) - 2 / 3)
 
 
-@pytest.mark.parametrize("values", [[-1, 1] * 6, range(-5, 7), [0, 99] * 6, range(77, 89)])
+@pytest.mark.parametrize(
+    "values",
+    [
+        [-1, 1] * 6,
+        [-1, 0, 1] * 4,
+        range(-5, 7),
+        [0, 99] * 6,
+        range(77, 89),
+        [0, 2, 4, 8] * 3,
+        range(12),
+    ],
+)
 def test_real_values_are_not_taken_for_codes(values):
     x = prepare(cohort(school=values), covariates="school").cohort.x
     np.testing.assert_allclose(x[:, 0], values - np.mean(values))
@@ -67,6 +93,16 @@ def test_subjects_without_a_covariate_can_be_dropped_and_counted():
         ("male", {"male": VISIT}, "'male' changes within subject 'P00'"),
         ("male", {"male": [1] * 12}, "'male' is 1.* for every subject"),
         ("male", {"male": changed(MALE, 3, -4)}, r"'male' is -4 .*'P03'.*missing=\[-4\]"),
+        ("male", {"male": changed(MALE, 3, 9)}, r"'male' is 9 .*'P03'.*missing=\[9\]"),
+        ("male", {"male": changed(MALE, 3, -1)}, "'male' is -1 .*'P03'"),
+        ("school", {"school": changed(SCHOOL, 3, -1)}, "'school' is -1 .*'P03'"),
+        ("school", {"school": [1, 2, 3, 4, 5, 9] * 2}, "'school' is 9 .*'P05'"),
+        ("site", {"site": changed(SITE, 3, "?")}, r"'P03'.*missing=\['\?'\]"),
+        ("site", {"site": ["1", "2", "3+"] * 4}, r"'3\+'.*write C\(site\)"),
+        ("C(site, contr.treatment(base='A'))", {}, r"'A'.*levels are .*'a', 'b', 'c'"),
+        ("school + school**2", {}, r"I\(school \*\* 2\)"),
+        ("male + school + f", {"f": 1 - np.array(MALE)}, r"'f' follows exactly from \['male'\]"),
+        ("Intercept", {"Intercept": MALE}, "cannot be called"),
         ("school", {"school": changed(SCHOOL, 3, 999)}, "'school' is 999 .*'P03'"),
         ("school", {"school": [-9, -8, *SCHOOL[2:]]}, "'school' is -9"),
         ("school", {"school": changed(SCHOOL, 3, "some")}, "'school' has 'some'"),
@@ -74,7 +110,7 @@ def test_subjects_without_a_covariate_can_be_dropped_and_counted():
         ("log(school)", {}, "not finite for subject 'P00'"),
         ("y ~ male", {}, "terms only"),
         ("male - 1", {}, "terms only"),
-        ("male +", {}, "not a formula"),
+        ("male +", {}, r"not a formula[^\x1b]*$"),
         ("1", {}, "names no column"),
         ("center(school)", {}, "not allowed"),
         ("I(school.mean())", {}, "not allowed"),
@@ -87,9 +123,18 @@ def test_bad_training_covariates_are_named(formula, columns, message):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("site", "d"), ("male", 2), ("male", "M"), ("school", -4), ("school", 999), ("site", None)],
+    [
+        ("site", "d"),
+        ("male", 2),
+        ("male", "M"),
+        ("school", -4),
+        ("school", 99),
+        ("alleles", 9),
+        ("site", None),
+    ],
 )
 def test_a_new_subject_with_an_impossible_covariate_is_named(name, value):
-    spec = prepare(cohort(), covariates="male + site + school").spec
+    visits = cohort(alleles=[0, 0, 0, 0, 1, 2] * 2)
+    spec = prepare(visits, covariates="male + site + school + alleles").spec
     with pytest.raises(InputError, match=f"'{name}'.*'P00'"):
-        spec.cohort(read_visits(cohort()[:5].assign(**{name: value})))
+        spec.cohort(read_visits(visits[:5].assign(**{name: value})))

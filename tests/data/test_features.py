@@ -42,6 +42,19 @@ def test_the_family_follows_from_the_ends_and_the_values(values, feature, family
     np.testing.assert_allclose(outcome.to_user(y), values, atol=1e-12)
 
 
+def test_thirds_typed_with_two_decimals_are_on_their_grid():
+    np.testing.assert_allclose(
+        settle((POINTS / 3).round(2), Feature(0, 10, step=1 / 3))[1], POINTS / 30
+    )
+
+
+def test_a_stray_half_does_not_turn_a_sign_into_a_score():
+    visits = pd.DataFrame({"ID": np.arange(300) // 2, "TIME": [0, 1] * 150, "y": [0.0, 1] * 150})
+    visits.loc[7, "y"] = 0.5
+    with pytest.raises(InputError, match=r"'y' has the value 0\.5 .*bernoulli"):
+        prepare(visits, {"y": Feature(0, 1)})
+
+
 def test_a_falling_score_rises_on_the_scale_of_the_model():
     np.testing.assert_allclose(settle(30 - POINTS, Feature(30, 0))[1], POINTS / 30)
 
@@ -107,6 +120,8 @@ def test_values_at_or_past_a_detection_limit_are_censored_there(written):
         (POINTS, Feature(0, 30, family="ordinal"), "family='score'"),
         (changed(POINTS, 7, "<2"), Feature(0, 30), "detection_limits"),
         (changed(POINTS, 7, "refused"), Feature(0, 30), "'refused'.*not a number"),
+        (np.where(SIGNS, "yes", "no"), Feature(0, 1), "Code its values as numbers"),
+        (SMOOTH, Feature(0, 30, detection_limits=(np.sort(SMOOTH)[-3], None)), r"mean \(None, "),
         (POINTS * np.nan, Feature(0, 30), "no values"),
         (POINTS * 0, Feature(0, 30), "only the value 0"),
     ],

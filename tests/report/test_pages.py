@@ -62,6 +62,36 @@ def test_findings_cover_every_extension(awkward):
 
 
 @pytest.mark.parametrize(
+    ("formula", "effects", "phrases"),
+    [
+        (
+            "group * sex",
+            [0, 0, -8.0],
+            [
+                r"group 1 against 0, at sex F: .*at 0\.0 ",
+                r"group 1 against 0, at sex M: 8\.0 .* earlier",
+            ],
+        ),
+        ("group * noise", [-50.0, 0, 1.0], [r"group 1 against 0, at noise 50: .*at 0\.0 "]),
+        ("dose + I(dose**2)", [-1.0, 0.02], [r"dose 57\.1 against 42\.9: 14\.2 .* later"]),
+        ("log(noise - 39.75)", [1.0], [r"noise 60 against 40: 4\.4 .* later"]),
+        ("log(skewed - 39)", [1.0], [r"skewed 44\.2 against 40\.3: 1\.4 .* later"]),
+        ("C(sex, contr.sum())", [1.0], [r"sex M against F: 2\.0 .* earlier"]),
+    ],
+)
+def test_effects_are_differences_between_profiles_under_any_coding(formula, effects, phrases):
+    visits = Truth(("gaussian",), 0).cohort(40)[0]
+    i = visits["ID"].factorize()[0]
+    visits = visits.assign(
+        sex=np.where(i % 2, "F", "M"), noise=40.0 + 20 * (i < 20), skewed=40.0 + 30 * (i < 3)
+    )
+    visits["dose"] = np.array([40.0, 50, 50, 60])[i % 4]
+    fit = fits.quick(pmprog.LogisticModel(["y0"], covariates=formula), visits)
+    text = said(fits.altered(fit, tau_effect=effects))
+    assert all(re.search(phrase, text) for phrase in phrases), text
+
+
+@pytest.mark.parametrize(
     ("x", "scale", "text"), [(74.26, 5, "74.3"), (27104.6, 1800, "27105"), (-0.001, 1, "0.00")]
 )
 def test_rounding_follows_the_scale(x, scale, text):
