@@ -12,8 +12,24 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
 FEW_SUBJECTS = 15
-_EFFECTS = ("tau_effect", "xi_effect", "shift_effect", "gammas")
 _COLUMNS = 32
+# What to try, by the variable that mixes worst.
+_HINTS = {
+    ("tau_effect", "xi_effect", "shift_effect", "gammas"): (
+        "If a covariate's level has only a few subjects, merge it with another."
+    ),
+    ("mixing_matrix", "betas"): (
+        "Try another number of sources. A yes/no feature that never goes back, such as a "
+        "diagnosis, is better declared as an event."
+    ),
+    ("cutpoints", "cut_gaps"): (
+        "If a grade never goes back, its cut points have no clear scale: try family='score'."
+    ),
+    ("noise_std",): (
+        "Noise is hard to tell from real differences when subjects have one visit each, or when "
+        "many values lie exactly at an end. For whole numbers, try family='score'."
+    ),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,11 +82,8 @@ class Diagnostics:
                 f"The likely cause: {self.n_subjects} subjects say little about how subjects "
                 "differ. Add subjects, or give firmer priors on xi_std and tau_std."
             )
-        if self.worst in _EFFECTS and (self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS):
-            found.append(
-                "A covariate's effect mixes worst. If a level has only a few subjects, merge it "
-                "with another."
-            )
+        if self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS:
+            found += [hint for names, hint in _HINTS.items() if self.worst in names]
         return found
 
     @property

@@ -62,6 +62,7 @@ class _Chains:
     ) -> None:
         self.c, self.budget, self.rng, self.step = c, budget, rng, step
         self.recent: tuple[np.ndarray, np.ndarray] | None = None
+        self.rounds = 0
 
     def warm_up(self, flat: np.ndarray) -> None:
         """Short runs, until every coordinate is near standard normal."""
@@ -75,7 +76,12 @@ class _Chains:
             if self.settled:
                 break
 
-    def run(self, effort: Effort, name: str = "Sampling") -> Draws:
+    def next_round(self, effort: Effort) -> Draws:
+        self.rounds += 1
+        again = f", round {self.rounds} of at most {self.budget.rounds}: not converged yet"
+        return self.run(effort, "Sampling" + again * (self.rounds > 1))
+
+    def run(self, effort: Effort, name: str) -> Draws:
         advance = self.step(name)
         if self.recent:
             self.positions = warmup.refresh(self.c, *self.recent)
@@ -138,7 +144,7 @@ def sample(
     with single_blas_thread():
         chains = _warm_chains(spec, cohort, point, budget, rng, step)
         draws, diagnostics = sample_until_converged(
-            chains.run,
+            chains.next_round,
             lambda draws: _judge(chains.c, draws),
             budget.effort,
             rounds=budget.rounds,

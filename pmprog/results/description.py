@@ -13,10 +13,14 @@ from pmprog.model.spec import Spec
 
 
 def _scale(outcome: Outcome) -> str:
+    limits = zip(("below", "above"), outcome.limits, strict=True)
+    censored = "".join(
+        f", censored {side} {limit:g}" for side, limit in limits if np.isfinite(limit)
+    )
     if outcome.linear:
-        return f"linear, {'rises' if outcome.span > 0 else 'falls'}"
+        return f"linear, {'rises' if outcome.span > 0 else 'falls'}{censored}"
     steps = f" in steps of {abs(outcome.span) / outcome.steps:g}" if outcome.steps else ""
-    return f"{outcome.origin:g} to {outcome.to_user(1):g}{steps}"
+    return f"{outcome.origin:g} to {outcome.to_user(1):g}{steps}{censored}"
 
 
 def _feature(outcome: Outcome, y: np.ndarray | None) -> dict[str, Any]:

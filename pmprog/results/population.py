@@ -169,6 +169,8 @@ class Population:
         """When the curve is at `threshold`: `inf` if it never gets there, `-inf` if always past."""
         outcome = self.spec.outcomes[k]
         y = outcome.to_model(threshold)
+        if outcome.family == "bernoulli" and y == 1:  # when the sign becomes more likely than not
+            y = 0.5
         if outcome.linear or not 0 < y < 1:
             target = np.array(y if outcome.linear else np.copysign(np.inf, y - 0.5))
         else:

@@ -90,5 +90,6 @@ def simulate(
         "simulated": True,
         "features": {o.name: _declaration(o, spec.curve) for o in spec.outcomes},
     }
-    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(spec)).join(columns)
+    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(spec))
+    truth = truth.join(columns.rename(columns={name: f"{name}_covariate" for name in truth}))
     return visits, truth.assign(subtype=subtype[0]) if spec.n_subtypes > 1 else truth

@@ -16,7 +16,7 @@ from pmprog.model.preparation import Prepared, Settings
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
 from pmprog.resources import single_blas_thread, task
-from pmprog.studies.scoring import forecast_scores
+from pmprog.studies.scoring import forecast_scores, later_half
 
 if TYPE_CHECKING:
     from pmprog.api import LogisticModel
@@ -64,9 +64,17 @@ def _parallel(cells: int) -> joblib.Parallel:
     return joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
 
 
-def _measure(spec: Spec) -> object:
-    """What the likelihood is a density of. Only equal ones can be compared."""
-    return {o.name: (o.steps, o.limits) for o in spec.outcomes}, spec.causes and spec.causes.event
+def _comparable(specs: Sequence[Spec]) -> bool:
+    """Whether their likelihoods are densities of the same thing."""
+    first, *others = (
+        ({o.name: (o.steps, o.limits) for o in spec.outcomes}, spec.causes and spec.causes.event)
+        for spec in specs
+    )
+    return all(other == first for other in others)
+
+
+def _can_forecast(spec: Spec, visits: pd.DataFrame) -> bool:
+    return not np.isnan(spec.cohort(visits).y[later_half(visits)]).all()
 
 
 def _differences(by_subject: pd.DataFrame, best: int) -> tuple[pd.Series, pd.Series]:
@@ -87,11 +95,7 @@ def _table(specs: Sequence[Spec], folds_of: Sequence[list[_Fold]]) -> pd.DataFra
         crps[name] = scores["crps"].groupby(cells["ID"]).sum() / len(cells)
         rows[name] = {**scores.mean(), "coverage": cells["coverage"].mean()}
     densities, losses = pd.DataFrame(elpd), pd.DataFrame(crps)
-    comparable = all(_measure(spec) == _measure(first) for spec in specs)
-    if not comparable and losses.empty:
-        raise InputError(
-            "These models can be compared only by forecasts, and nobody has two visits."
-        )
+    comparable = _comparable(specs)
     converged = pd.Series(
         {name: all(f.converged for f in folds) for name, folds in results.items()}
     )
@@ -165,6 +169,11 @@ def compare(
     if len(set(map(tuple, names.values()))) > 1:
         raise InputError(f"Models must have the same features to be compared; they have {names}.")
     ids = np.array(sorted(set.intersection(*(set(p.cohort.ids) for p in prepared.values()))))
+    specs = [p.spec for p in prepared.values()]
+    if not (_comparable(specs) or _can_forecast(specs[0], table[table["ID"].isin(ids)])):
+        raise InputError(
+            "These models can be compared only by forecasts, and nobody has two visits."
+        )
     rng = np.random.default_rng(seed)
     fold_of = rng.permutation(len(ids)) % whole("folds", folds, 2, len(ids))
     seeds = rng.integers(2**32, size=folds).tolist()
@@ -190,7 +199,7 @@ def compare(
         for done, result in enumerate(parallel(tasks)):
             results[jobs[done][0]].append(result)
             advance((done + 1) / len(jobs))
-    result = _table([p.spec for p in prepared.values()], list(results.values()))
+    result = _table(specs, list(results.values()))
     result.index = pd.Index(list(models), name="model", tupleize_cols=False)[result.index]
     if len(failed := result.index[~result["converged"]]):
         warnings.warn(

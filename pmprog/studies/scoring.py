@@ -28,6 +28,12 @@ def cell_scores(draws: np.ndarray, y: np.ndarray, prob: float) -> dict[str, np.n
     return {"error": error, "crps": crps, "coverage": high - low, "below": below, "ties": ties}
 
 
+def later_half(visits: pd.DataFrame) -> np.ndarray:
+    """The rows after each subject's first half of visits, rounded up."""
+    by_subject = visits.groupby("ID", sort=False)["TIME"]
+    return (by_subject.cumcount() >= by_subject.transform("size") / 2).to_numpy()
+
+
 def forecast_scores(
     fit: Fit, visits: pd.DataFrame, rng: np.random.Generator, prob: float = 0.9, draws: int = 1000
 ) -> pd.DataFrame:
@@ -38,9 +44,7 @@ def forecast_scores(
     """
     spec, parts = fit.spec, []
     visits = read_like(visits, spec.reading)
-    subject = pd.factorize(visits["ID"])[0]
-    by_subject = visits.groupby(subject)["TIME"]
-    later = (by_subject.cumcount() >= by_subject.transform("size") / 2).to_numpy()
+    subject, later = pd.factorize(visits["ID"])[0], later_half(visits)
     values, hidden = spec.cohort(visits).y, spec.causes.event.columns if spec.causes else []
     seen = visits.drop(
         columns=[find_column(visits, name) for name in hidden if has_column(visits, name)]

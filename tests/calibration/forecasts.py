@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 from pmprog import Event, Feature, LogisticModel
-from pmprog.studies.scoring import forecast_scores
+from pmprog.studies.scoring import forecast_scores, later_half
 from tests.calibration.runs import each
 from tests.cohorts import PAQUID_ENDS, PBC_ENDS, declare, paquid, pbcseq
 
@@ -40,11 +40,6 @@ def split(visits):
     return visits[~test], visits[test]
 
 
-def _first_half(visits):
-    groups = visits.groupby("ID")
-    return visits[groups.cumcount() < groups["TIME"].transform("size") / 2]
-
-
 def _standard_error(values, subjects):
     """Of a mean over cells, where only the subjects are independent."""
     return np.linalg.norm((values - values.mean()).groupby(subjects).sum()) / len(values)
@@ -52,7 +47,10 @@ def _standard_error(values, subjects):
 
 def _mmse_coverage(cells, test):
     """Of all MMSE forecasts, and of those for subjects last seen at 24 or under."""
-    mmse, last = cells[cells["feature"] == "MMSE"], _first_half(test).groupby("ID")["MMSE"].last()
+    mmse, last = (
+        cells[cells["feature"] == "MMSE"],
+        test[~later_half(test)].groupby("ID")["MMSE"].last(),
+    )
     impaired = mmse.loc[mmse["ID"].map(last) <= 24, "coverage"]
     return {
         "MMSE": mmse["coverage"].mean(),
@@ -94,7 +92,7 @@ def _cox_risk(train, test):
 
 def _landmark(visits):
     """The first half of each subject's visits; their last values, time left and whether dead."""
-    seen = _first_half(visits)
+    seen = visits[~later_half(visits)]
     last = seen.groupby("ID").last()
     values = last[[*PBC_ENDS, "TIME"]]
     return seen, (

@@ -163,6 +163,24 @@ def test_a_contrast_is_the_difference_between_two_typical_subjects():
     assert table["median"].tolist() == pytest.approx([times["a"] - times["b"], ratio])
 
 
+def test_a_contrast_names_the_values_that_it_holds_fixed():
+    said = fits.full().contrast({"group": 1}, {}, NAMES[0])["statement"]
+    assert said.str.match(r"With group=1, .* with group=0\.\d+, both at arm=.+, noise=\d").all()
+
+
+def test_a_sign_is_reached_when_it_becomes_more_likely_than_not():
+    people = fits.full().subjects
+    present, half = (people.crossing_draws(NAMES[2], level) for level in (1, 0.5))
+    assert np.isfinite(present).all() and present.equals(half)
+
+
+def test_a_covariate_can_have_the_name_of_a_trait():
+    visits = fits.plain_cohort().rename(columns={"noise": "tau"})
+    fit = quick(LogisticModel(["y0"], covariates="tau"), visits)
+    simulated, truth = fit.simulate(5, seed=0, truth=True)
+    assert simulated.groupby("ID")["tau"].first().tolist() == truth["tau_covariate"].tolist()
+
+
 def hazards(fit, people):
     """Each cause's hazard as a function of time, for a fit's only draw and a subject's first."""
     p = {name: draws(fit, name)[0] for name in fit.population_variables}

@@ -68,6 +68,13 @@ def test_what_cannot_be_compared_is_refused(models, options, message):
         compare(models, VISITS, **options)
 
 
+def test_models_that_only_forecasts_could_rank_are_refused_before_any_fit(monkeypatch):
+    monkeypatch.setattr(LogisticModel, "fit", lambda *_, **__: pytest.fail("It sampled."))
+    models = {f: LogisticModel({"y0": Feature(0, 30, family=f)}) for f in ("score", "gaussian")}
+    with pytest.raises(InputError, match="nobody has two visits"):
+        compare(models, Truth(("score",), 0).cohort(30, 1)[0])
+
+
 def test_scores_of_a_normal_forecast_match_their_closed_forms():
     y = np.array([-2.0, 0.0, 0.7, 1.7])
     draws = np.tile(stats.norm.ppf(np.arange(0.5, 4000) / 4000)[::-1, None], 4)
