@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that a command loads only the libraries it needs.
 _HOMES = {

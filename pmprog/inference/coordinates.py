@@ -17,7 +17,7 @@ from pmprog.model.spec import Spec
 from pmprog.native.bundle import Bundle
 from pmprog.resources import in_threads
 
-_REPLACED = ("log_g_mean", "g_linear", "log_v0", "log_speed", "betas")
+_REPLACED = ("log_g_mean", "g_linear", "log_v0", "log_v0_linear", "log_speed", "betas")
 
 
 class _Axis(NamedTuple):
@@ -78,6 +78,7 @@ class Coordinates:
             },
             **self._priors.fields(workspace),
             log_g_std=[self.spec.log_g_std],
+            speed_of=self.spec.speed_of,
             cuts=[outcome.n_cuts for outcome in outcomes],
             jacobian=np.zeros((2, self.size)),
             mirror=np.zeros((2, len(outcomes))),

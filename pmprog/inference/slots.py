@@ -30,7 +30,7 @@ class Slots:
             "cutpoints": (k, spec.n_gaps + 1),
             "cut_gaps": (k, spec.n_gaps),
             "hazard": (size["cause"], 4 + s + c),
-            "log_slope": (1 if spec.curve == "shared_speed" else k,),
+            "log_slope": (spec.speed_of.max() + 1,),
         }
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()]).tolist()
         self.size, self.n_shared = ends[-1], ends[len(SHARED) - 1]
@@ -43,6 +43,7 @@ class Slots:
         self.index |= {name: at[name].reshape(()) for name in ("tau_mean", "tau_std", "xi_std")}
         self.index |= {name: at[name] for name in ("factor", "cutpoints", "cut_gaps")}
         self.index["log_speed"] = at["log_slope"][:1].reshape(())
+        self.index["log_v0_linear"] = at["log_v0"]
         for whole, start, names in (
             ("loadings", 0, ("source_loadings", "covariate_loadings")),
             ("coefficients", 0, ("betas", "gammas")),

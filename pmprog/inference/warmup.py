@@ -26,10 +26,12 @@ def _first_loadings(c: Coordinates, slope: np.ndarray) -> np.ndarray:
 def first_parameters(c: Coordinates, point: State) -> np.ndarray:
     """Flat parameters from a value for each free variable of the declared model."""
     linear, log_g = c.spec.linear, point.get("log_g", 0.0)
-    log_slope = point.get("log_speed")
-    if log_slope is None:
+    if "log_speed" in point:
+        own = point["log_v0_linear"][linear] if linear.any() else []
+        log_slope = np.r_[point["log_speed"], own]
+    else:
         log_slope = point["log_v0"] + np.where(linear, 0, np.log(curves.metric(np.exp(log_g))))
-    slope = np.exp(log_slope) * np.ones(len(linear))
+    slope = np.exp(log_slope[c.spec.speed_of])
     intercept = np.where(linear, point.get("g_linear", 0.0), -log_g)
     level = intercept + slope * (c.spec.timing.centre - point["tau_mean"])
     state = point | {"log_slope": log_slope, "level": level}

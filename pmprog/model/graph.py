@@ -30,8 +30,9 @@ def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
         metric = pt.where(spec.linear, 1.0, curves.metric(pt.exp(log_g)))
         intercept = pt.where(spec.linear, g, -log_g)
         if spec.curve == "shared_speed":
+            own, shared = p.get("log_v0_linear", 0.0), p["log_speed"] - pt.log(metric)
             p["log_v0"] = pm.Deterministic(
-                "log_v0", p["log_speed"] - pt.log(metric), dims="feature"
+                "log_v0", pt.where(spec.linear, own, shared), dims="feature"
             )
         v0 = pm.Deterministic("v0", pt.exp(p["log_v0"]), dims="feature")
 

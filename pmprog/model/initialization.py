@@ -43,8 +43,8 @@ def empirical_values(
     if spec.linear.any():
         values["g_linear"] = levels
     if spec.curve == "shared_speed":
-        metric = np.where(spec.linear, 1.0, curves.metric(g))
-        values["log_speed"] = np.mean(values["log_v0_mean"] + np.log(metric))
+        log_slopes = values["log_v0_mean"] + np.log(curves.metric(g))
+        values["log_speed"] = log_slopes[~spec.linear].mean()
     if spec.n_sources:
         shape = (len(g) - 1, spec.n_sources)
         values["betas_mean"] = np.zeros(shape) if rng is None else rng.standard_normal(shape)
@@ -53,7 +53,8 @@ def empirical_values(
 
 def starting_point(spec: Spec, empirical: dict[str, Any]) -> dict[str, np.ndarray]:
     """A value for every free population variable of the PyMC model, under its name there."""
-    given = empirical | {"log_v0": empirical["log_v0_mean"], "betas": empirical.get("betas_mean")}
+    speeds = dict.fromkeys(("log_v0", "log_v0_linear"), empirical["log_v0_mean"])
+    given = empirical | speeds | {"betas": empirical.get("betas_mean")}
     point = {name: p.inside(given.get(name, p.start)) for name, p in parameters(spec).items()}
     return point | ({"log_g": point["log_g_mean"]} if "log_g_mean" in point else {})
 

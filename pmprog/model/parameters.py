@@ -13,7 +13,7 @@ from pmprog.model.spec import Spec
 
 type _Default = tuple[str, Any, Any]  # a distribution, its mu and its sigma
 
-_REPARAMETRISED = ("log_g_mean", "log_v0", "log_speed", "g_linear")
+_REPARAMETRISED = ("log_g_mean", "log_v0", "log_v0_linear", "log_speed", "g_linear")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def _defaults(spec: Spec) -> Iterator[tuple[str, str, _Default, Any]]:
     yield "zeta_std", "feature", log_normal(0.3, 0.7), spec.feature_speeds
     yield "log_g_mean", "feature", normal(centres.get("log_g_mean", 0), 2), ~spec.linear
     yield "g_linear", "feature", normal(centres.get("g_linear", 0), 2), spec.linear
-    yield "log_v0", "feature", normal(centres.get("log_v0_mean", 0), 1.5), not shared
+    yield "log_v0", "feature", (own := normal(centres.get("log_v0_mean", 0), 1.5)), not shared
+    yield "log_v0_linear", "feature", own, shared & spec.linear
     yield "log_speed", "", normal(centres.get("log_speed", 0), 1.5), shared
     yield "betas", "basis source", normal(0, 1), True
 

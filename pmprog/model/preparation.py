@@ -137,6 +137,10 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
     n_sources = _sources(settings, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
+    if curve == "shared_speed" and all(outcome.linear for outcome in outcomes):
+        raise InputError(
+            "Only logistic features share a speed, and all are lines: use LinearModel."
+        )
     causes = learn_causes(visits, event) if event else None
     cohort = to_cohort(visits, outcomes, covariates, causes)
     rules.check_course(cohort, outcomes)

@@ -53,6 +53,16 @@ class Spec:
         return np.array([outcome.linear for outcome in self.outcomes])
 
     @property
+    def speed_of(self) -> np.ndarray:
+        """For each feature, which of the population's speeds it has.
+
+        Under a shared speed that is number 0, but a line has no logit scale and keeps its own.
+        """
+        if self.curve == "shared_speed":
+            return self.linear.cumsum() * self.linear
+        return np.arange(len(self.outcomes))
+
+    @property
     def traits(self) -> list[str]:
         """A subject's parameters in order, under the names that tables give them."""
         sources = [f"sources_{s}" for s in range(self.n_sources)]

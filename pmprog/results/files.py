@@ -14,8 +14,8 @@ from pmprog.errors import InputError
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 2
-"""A version only adds settings. Where an older file lacks one, its default describes that file."""
+FORMAT_VERSION = 3
+"""A setting that an older file lacks has a default that describes it. See also `migration`."""
 
 type PathLike = str | os.PathLike[str]
 

@@ -26,6 +26,7 @@ from pmprog.results import groups, known, simulation
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
+from pmprog.results.migration import migrate
 from pmprog.results.population import Population, Traits
 from pmprog.results.subjects import Subjects
 from pmprog.results.tables import summarize
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from pmprog.inference.engine import Sample
 
 # Free variables that only parametrise others.
-_AUXILIARY = ("betas", "gammas", "cut_gaps", "g_linear", "subtype_logit")
+_AUXILIARY = ("betas", "gammas", "cut_gaps", "g_linear", "log_v0_linear", "subtype_logit")
 
 
 class Fit:
@@ -356,10 +357,5 @@ def assemble(prepared: Prepared, sample: "Sample") -> Fit:
 
 def restore(data: Mapping[str, xr.Dataset], settings: Mapping[str, Any]) -> Fit:
     """The inverse of `save` and `publish`."""
-    verdict = settings["diagnostics"]
-    return Fit(
-        Spec.from_json(settings["spec"]),
-        data,
-        verdict and Diagnostics(**verdict),
-        settings["notes"],
-    )
+    spec, verdict = Spec.from_json(settings["spec"]), settings["diagnostics"]
+    return Fit(spec, migrate(spec, data), verdict and Diagnostics(**verdict), settings["notes"])

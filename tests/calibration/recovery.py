@@ -14,6 +14,11 @@ DESIGNS = {
     "Gaussian, covariates": (LogisticModel, EFFECTS, {"covariates": "group + noise"}),
     "every family": (LogisticModel, {"families": MIXED}, {}),
     "linear": (LinearModel, {"families": ("linear",) * 3}, {}),
+    "shared speed and a line": (
+        SharedSpeedLogisticModel,
+        {"shared_speed": True, "families": ("gaussian", "score", "linear")},
+        {},
+    ),
     "shared speed": (SharedSpeedLogisticModel, {"shared_speed": True}, {}),
     "feature speeds": (LogisticModel, {"zeta_std": 0.4}, {"feature_speeds": True}),
 }

@@ -5,7 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pmprog import Feature, InputError, LinearModel, LogisticModel, example_cohort, read_visits
+from pmprog import (
+    Feature,
+    InputError,
+    LinearModel,
+    LogisticModel,
+    SharedSpeedLogisticModel,
+    example_cohort,
+    read_visits,
+)
 from tests.data.small import SUBJECT, VISIT, changed, prepare, table
 
 POINTS = 1.0 * (SUBJECT + 4 * VISIT)  # 0 to 27
@@ -197,3 +205,8 @@ except pmprog.InputError:
     print({"pymc", "pytensor", "nutpie"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_lines_alone_have_no_speed_to_share():
+    with pytest.raises(InputError, match="use LinearModel"):
+        SharedSpeedLogisticModel({"y": Feature(direction="rises")}).prepare(table())

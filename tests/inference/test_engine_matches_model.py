@@ -38,7 +38,7 @@ CASES = {
     "every family": (LogisticModel, EVERY_FAMILY, 2, {"covariates": "C(group) + noise"}),
     "long scores": (LogisticModel, ("score",) * 2, 1, {}),
     "linear": (LinearModel, ("gaussian", "student_t", "linear"), 1, {}),
-    "shared speed": (SharedSpeedLogisticModel, ("gaussian", "score", "linear"), 1, {}),
+    "shared speed": (SharedSpeedLogisticModel, ("linear", "gaussian", "score", "linear"), 1, {}),
     "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
     "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
     "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),

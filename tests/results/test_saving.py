@@ -57,6 +57,7 @@ def test_a_reopened_model_gives_the_same_answers(way, tmp_path):
 KNOWN_ANSWERS = {
     1: ([6.738103, 1.733858, 0.5169231, 0.5891032, 0.3169368, 2656.014], 0.5189367),
     2: ([4.688556, 1.787404, 0.7387797, 0.6201431, 0.3591006, 2631.587], 0.9135205),
+    3: ([3.785545, 1.789774, 0.6701269, 0.678857, 0.3903776, 2635.191], 0.3475877),
 }
 
 
@@ -80,6 +81,16 @@ def test_files_of_every_format_version_open_and_give_their_known_answers(name, v
     if name == "fit.nc":
         later = pd.DataFrame({"ID": ["site/é s00001"], "TIME": 80})
         assert fit.subjects.survival(later)["probability"][0] == pytest.approx(survival, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
+def test_a_line_that_took_the_shared_speed_keeps_its_answers(tmp_path):
+    """The figures are those of the release that wrote the file."""
+    old = pmprog.load(Path(__file__).with_name("format_2") / "shared_speed.nc")
+    for fit in (old, reopened(old.save, tmp_path / "fit.nc")):
+        curves = fit.subjects.estimate(fit.subjects.ahead(1))["mean"]
+        np.testing.assert_allclose(curves[:2], [0.6531321, 0.5675191], rtol=1e-6)
+        assert fit.add_log_likelihood()["log_likelihood"]["y"].sum() == pytest.approx(245.73918)
 
 
 def test_a_model_with_every_option_pickles():

@@ -128,6 +128,7 @@ POSTERIOR = BundleType(
     prior=floats(2),  # (entry, 3) mu, sigma, and 1 for a logarithm
     other_priors=INTEGER,
     log_g_std=floats(),
+    speed_of=integers(),  # each feature's entry of log_slope
     cuts=integers(),
     # Scratch space.
     jacobian=floats(2),  # (2, coordinate) the transform's derivative, and that of its log

@@ -68,7 +68,7 @@ def _constrain_back(m: Any, gradient: Any) -> None:
 def _curves(m: Any, p: Any) -> None:
     """From each logit's log slope and its level at the mean time, to `g` and `v0`."""
     for k in range(len(p.slope)):
-        log_slope = p.log_slope[k % len(p.log_slope)]
+        log_slope = p.log_slope[m.speed_of[k]]
         p.slope[k] = math.exp(log_slope)
         intercept = p.level[k] + p.slope[k] * (p.tau_mean[0] - m.subjects.centre[0])
         p.intercept[k], p.g_linear[k], p.log_g[k] = intercept, intercept, -intercept
@@ -87,7 +87,7 @@ def _curves_back(m: Any, p: Any, g: Any) -> None:
         g.level[k] += pull
         g.tau_mean[0] += pull * p.slope[k]
         slope_pull = g.slope[k] + pull * (p.tau_mean[0] - m.subjects.centre[0])
-        g.log_slope[k % len(p.log_slope)] += g.log_v0[k] + slope_pull * p.slope[k]
+        g.log_slope[m.speed_of[k]] += g.log_v0[k] + slope_pull * p.slope[k]
 
 
 @inline
