@@ -14,7 +14,7 @@ from pmprog.errors import InputError
 type Code = float | str
 type Missing = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
 
-_LARGE_CODES = (88, 99, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9997, 9998, 9999, 99999)
+_LARGE_CODES = (88, 99, 777, 888, 888.8, 997, 998, 999, 999.9, 7777, 8888, 9997, 9998, 9999, 99999)
 USUAL_CODES = (*range(-9, 0), *_LARGE_CODES, *(-code for code in _LARGE_CODES))
 
 

@@ -9,13 +9,15 @@ import pandas as pd
 
 from pmprog.data.cells import EMPTY, as_text
 from pmprog.data.columns import is_mostly_numeric, numeric_column, text_values
-from pmprog.data.formulas import complaint, refuse_idle_powers, variables
+from pmprog.data.design import evaluate, refuse_redundant, widening
+from pmprog.data.formulas import refuse_idle_powers, variables
 from pmprog.data.grouping import per_subject
-from pmprog.data.levels import as_levels, check_new, describe, refuse_unseen
+from pmprog.data.levels import as_levels, check_new, describe, draw
 from pmprog.data.names import find_column
 from pmprog.errors import InputError
 
 MOST_COLUMNS = 50
+_REDRAWS = 100
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,12 @@ class Covariates:
 
     formula: str
     sources: dict[str, dict[str, Any]]
-    """For each column read: `kind` (category, binary or number) with `levels` and `shares`, or
-    with `mean`, `sd`, `positive` (every value is), `signed` (some value is negative) and, for a
-    short run of whole numbers, its `top`."""
+    """For each column read, what `levels.describe` gives."""
     columns: tuple[str, ...]
     mean: tuple[float, ...]
     sd: tuple[float, ...]
+    widening: tuple[float, ...] | float = 1.0
+    """Of the priors on each column's effects. See `design.widening`."""
 
     @property
     def reference(self) -> dict[str, float]:
@@ -44,7 +46,8 @@ class Covariates:
         return self._centred(table)
 
     def _centred(self, table: pd.DataFrame) -> np.ndarray:
-        return _matrix(self.formula, self.sources, table)[list(self.columns)].to_numpy() - self.mean
+        matrix = evaluate(self.formula, self.sources, table).checked()
+        return matrix[list(self.columns)].to_numpy() - self.mean
 
     def completed(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """A profile with what it leaves out at its mean or commonest level."""
@@ -65,17 +68,17 @@ class Covariates:
         return self._centred(rows)
 
     def sample(self, size: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Independent columns with the training cohort's shares, means and spreads."""
+        """Independent columns like the training cohort's, within the formula's domain."""
 
-        def draw(s: Mapping[str, Any]) -> Any:
-            if "levels" in s:
-                values = rng.choice(s["levels"], size, p=s["shares"])
-                return pd.Categorical(values, s["levels"]) if values.dtype.kind == "U" else values
-            if s["positive"]:
-                return rng.gamma((s["mean"] / s["sd"]) ** 2, s["sd"] ** 2 / s["mean"], size)
-            return rng.normal(s["mean"], s["sd"], size)
+        def fresh(rows: pd.Index) -> pd.DataFrame:
+            return pd.DataFrame({n: draw(s, len(rows), rng) for n, s in self.sources.items()}, rows)
 
-        return pd.DataFrame({name: draw(source) for name, source in self.sources.items()})
+        table = fresh(pd.RangeIndex(size))
+        for _ in range(_REDRAWS):
+            if not len(outside := table.index[~evaluate(self.formula, self.sources, table).finite]):
+                break
+            table.loc[outside] = fresh(outside)
+        return table
 
 
 def _holds_numbers(column: pd.Series, categorical: bool) -> bool:
@@ -127,64 +130,22 @@ def _refuse_empty(table: pd.DataFrame) -> None:
             )
 
 
-def _matrix(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> pd.DataFrame:
-    import formulaic
-
-    typed = {}
-    for name in variables(formula).names:
-        column, levels = table[name], sources[name].get("levels", [0])
-        text = isinstance(levels[0], str)
-        column = as_levels(column, levels) if text else pd.to_numeric(column, "coerce") * 1.0
-        category = sources[name]["kind"] == "category"
-        unseen = ~column.isin(levels) if category else column.isna()
-        refuse_unseen(table[name], unseen, levels if category else "numbers")
-        typed[name] = pd.Categorical(column, levels) if category else column.to_numpy()
-    try:
-        with np.errstate(all="ignore"):
-            matrix = formulaic.model_matrix(
-                formula, pd.DataFrame(typed), context={}, na_action="ignore"
-            )
-    except (formulaic.errors.FormulaicError, ValueError) as error:
-        known = {name: s["levels"] for name, s in sources.items() if s["kind"] == "category"}
-        raise InputError(
-            f"covariates={formula!r} cannot be evaluated: {complaint(error)}."
-            + f" The levels are {known}." * bool(known)
-        ) from None
-    matrix = pd.DataFrame(matrix).drop(columns="Intercept").astype(float)
-    for row, position in np.argwhere(~np.isfinite(matrix.to_numpy()))[:1]:
-        term = matrix.columns[position]
-        raise InputError(f"Covariate {term!r} is not finite for subject {table.index[row]!r}.")
-    return matrix
-
-
-def _refuse_redundant(matrix: pd.DataFrame) -> None:
-    """The priors would share one effect out among columns that say the same."""
-    if len(constant := matrix.columns[matrix.nunique() == 1]):
-        raise InputError(f"Covariate {constant[0]!r} is the same for every subject.")
-    standard = ((matrix - matrix.mean()) / matrix.std() / np.sqrt(len(matrix))).to_numpy()
-    own = np.abs(np.diag(np.linalg.qr(standard, mode="r")))
-    for position in np.flatnonzero(own < 1e-9)[:1]:
-        weights = np.linalg.lstsq(standard[:, :position], standard[:, position])[0]
-        others = matrix.columns[:position][np.abs(weights) > 1e-6].tolist()
-        raise InputError(
-            f"Covariate {matrix.columns[position]!r} follows exactly from {others}, so their "
-            "effects cannot be told apart. Leave one out."
-        )
-
-
 def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
     """The coding of a training cohort's `subject_table`."""
     _refuse_empty(table)
     refuse_idle_powers(formula)
     if "Intercept" in table:
         raise InputError("A covariate cannot be called 'Intercept'. Rename the column.")
-    categorical = variables(formula).categorical
-    sources = {str(name): describe(column, name in categorical) for name, column in table.items()}
-    matrix = _matrix(formula, sources, table)
-    if matrix.shape[1] > MOST_COLUMNS:
+    used = variables(formula)
+    sources = {
+        str(name): describe(column, name in used.categorical, name in used.transformed)
+        for name, column in table.items()
+    }
+    design = evaluate(formula, sources, table)
+    if (matrix := design.checked()).shape[1] > MOST_COLUMNS:
         raise InputError(
             f"The covariates make {matrix.shape[1]} columns; the limit is {MOST_COLUMNS}."
         )
-    _refuse_redundant(matrix)
-    mean, sd = tuple(matrix.mean().tolist()), tuple(matrix.std(ddof=0).tolist())
-    return Covariates(formula, sources, tuple(matrix.columns), mean, sd)
+    refuse_redundant(matrix)
+    by_column = matrix.mean(), matrix.std(ddof=0), widening(formula, design)
+    return Covariates(formula, sources, tuple(matrix), *(tuple(x.tolist()) for x in by_column))

@@ -8,7 +8,6 @@ and new subjects are coded exactly as the training cohort was.
 import ast
 import re
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pmprog.errors import InputError
@@ -34,11 +33,12 @@ def complaint(error: Exception) -> str:
 
 
 def refuse_idle_powers(formula: str) -> None:
-    """In a formula `age**2` is the interaction of age with itself, which is just `age`."""
+    """To a formula `age**2` and `age*age` are the interaction of age with itself: just `age`."""
     from formulaic.parser.algos.tokenize import tokenize
 
-    for base, operator in pairwise(map(str, tokenize(formula))):
-        if operator in ("**", "^") and base != ")":
+    tokens = list(map(str, tokenize(formula)))
+    for base, operator, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if (operator in ("**", "^") and base != ")") or (operator in ("*", ":") and after == base):
             raise InputError(
                 f"In covariates={formula!r}, {operator} does not raise {base} to a power. Write "
                 f"I({base} ** 2) for its square."
@@ -55,7 +55,7 @@ def _columns(node: ast.AST) -> list[str]:
         if any(keyword.arg != "base" for keyword in node.keywords):
             raise ValueError
         parts: list[ast.AST] = [*node.args, *(keyword.value for keyword in node.keywords)]
-    elif isinstance(node, _OPERATORS):
+    elif isinstance(node, _OPERATORS) and not isinstance(node, ast.BitXor):
         parts = list(ast.iter_child_nodes(node))
     else:
         raise ValueError
@@ -89,7 +89,7 @@ def _factor(factor: Any) -> tuple[list[str], str]:
     except (ValueError, SyntaxError):
         raise InputError(
             f"The covariate term {factor.expr!r} is not allowed. A formula takes columns, "
-            "C(column), arithmetic inside I(), log, exp and np.sqrt; covariates are "
+            "C(column), arithmetic inside I() with ** for powers, log, exp and np.sqrt; they are "
             "centred for you. Compute anything else as a column first."
         ) from None
     return found, "category" if categorical else "transform"

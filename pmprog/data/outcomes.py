@@ -16,6 +16,7 @@ MOST_AUTO_STEPS = 200
 MOST_LEVELS = 30
 _STRAY_HALVES = 0.02  # of its rarer value: so few halves do not make a yes/no feature a score
 _MOST_PAST = 0.9  # the share of values past a detection limit at which it is on the wrong side
+_OTHER_UNITS = 20  # times the largest value seen, for a line on the 0 to 1 scale
 _STRAY = 0.5  # how far noise may carry a column with no declared ends off 0 to 1
 
 type Range = tuple[float, float]
@@ -139,7 +140,7 @@ def _check_limits(name: str, values: np.ndarray, limits: Range) -> None:
         (values < low, "below", (None, low)),
         (values > high, "above", (high, None)),
     ):
-        if past.mean() > _MOST_PAST:
+        if past.sum() > _MOST_PAST * len(past):
             raise InputError(
                 f"{past.mean():.0%} of the values of {name!r} lie {side} its detection limit, and "
                 f"would be censored. The limits are (lower, upper): did you mean {other}?"
@@ -151,10 +152,10 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     limits = closed(feature.detection_limits, OPEN)
     values = _values(visits, name, limits)
     values = values[~np.isnan(values)]
+    _check_limits(name, values, limits)
     if len(values) == 0 or np.ptp(np.clip(values, *limits)) == 0:
         found = f"only the value {values[0]:g}" if len(values) else "no values"
         raise InputError(f"Feature {name!r} has {found}, so it shows no course. Leave it out.")
-    _check_limits(name, values, limits)
     plain = values[~np.isin(values, USUAL_CODES)]
     outcome = Outcome(name, linear=all_linear, limits=limits, abnormal=feature.abnormal)
     if feature.best is not None and feature.worst is not None:
@@ -188,7 +189,9 @@ def _stray(outcome: Outcome, values: np.ndarray) -> np.ndarray:
     if outcome.valid != outcome.accepted:
         return outside
     unbounded = np.isinf(np.where(values < outcome.seen[0], low, high))
-    return outside | (unbounded & looks_coded(values, *outcome.seen, reach=0.5))
+    unscaled = not outcome.declared and (outcome.origin, outcome.span) == (0, 1)
+    in_other_units = unscaled & (np.abs(values) > _OTHER_UNITS * np.abs([1, *outcome.seen]).max())
+    return outside | (unbounded & (in_other_units | looks_coded(values, *outcome.seen, reach=0.5)))
 
 
 def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
@@ -204,7 +207,7 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     if (wrong := _stray(outcome, values)).any():
         low, high = outcome.accepted
         cause = f"outside its valid range of {low:g} to {high:g}."
-        if low <= values[wrong][0] <= high:
+        if low <= values[wrong][0] <= high and values[wrong][0] in USUAL_CODES:
             cause = "which looks like a code for a missing value."
         elif not outcome.declared:
             cause = (
@@ -222,7 +225,8 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     if not outcome.steps:
         return y
     nearest = np.round(y * outcome.steps).clip(0, outcome.steps) / outcome.steps
-    typed = np.isclose(values, outcome.to_user(nearest).round(2), 0, 1e-6)  # 9.33 for 9 1/3
+    rounded = [outcome.to_user(nearest).round(digits) for digits in (2, 3, 4)]  # 9.33 for 9 1/3
+    typed = np.isclose(values, rounded, 0, 1e-6).any(0)
     if (wrong := _off_grid(y, outcome.steps) & ~typed).any():
         raise InputError(
             f"{found(wrong)}, but in the {outcome.family} family it goes in steps of "

@@ -1,10 +1,12 @@
 """What a cohort must be like for a model to be fitted to it."""
 
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from pmprog.data.codes import code_numbers
 from pmprog.data.cohort import Cohort
 from pmprog.data.columns import is_mostly_numeric
 from pmprog.data.grouping import pooled_slope, trends
@@ -70,4 +72,22 @@ def check_course(cohort: Cohort, outcomes: Sequence[Outcome]) -> None:
                 f"Feature {outcome.name!r} clearly {moves} as time passes, but it is modelled as "
                 f"going the other way. If that is how the disease moves it, declare {remedy}; "
                 "otherwise leave it out."
+            )
+
+
+def warn_of_real_codes(
+    outcomes: Sequence[Outcome], codes: object, blanked: Mapping[str, int]
+) -> None:
+    """A code that is meant for one column, but given for all, can be a real score in another."""
+    if not isinstance(codes, list):
+        return
+    for outcome in outcomes:
+        low, high = sorted([outcome.origin, outcome.to_user(1.0)])
+        real = [code for code in code_numbers(codes) if low <= code <= high]
+        if real and outcome.name in blanked:
+            warnings.warn(
+                f"missing= applies to every column, and {real[0]:g} is a possible value of "
+                f"{outcome.name!r}, in which {blanked[outcome.name]:,} cells were blanked. To give "
+                "a code for one column, write missing={'column': [code]}.",
+                stacklevel=5,
             )

@@ -77,7 +77,7 @@ def _defaults(spec: Spec) -> Iterator[tuple[str, str, _Default, Any]]:
     yield "precision", "feature", log_normal(30, 1.5), needed("precision")
     yield "cut_gaps", "feature gap", log_normal(2, 1), np.greater.outer(gaps, range(spec.n_gaps))
 
-    per_sd = 1 / np.array(spec.covariates.sd if spec.covariates else ())
+    per_sd = np.divide(x.widening, x.sd) if (x := spec.covariates) else np.zeros(0)
     yield "tau_effect", "covariate", normal(0, spread * per_sd), True
     yield "xi_effect", "covariate", normal(0, 0.5 * per_sd), True
     yield "gammas", "basis covariate", normal(0, per_sd), True

@@ -1,5 +1,6 @@
 """From the user's settings and table to a checked model and cohort. Nothing compiles here."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -118,7 +119,8 @@ def _sources(settings: Settings, n_features: int) -> int:
 def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     """Read and check a training cohort, and settle all that the settings leave to the data."""
     visits, carried = read_visits(source), getattr(source, "attrs", {})
-    read, formula, event = visits.attrs["pmprog"], settings.covariates, settings.event
+    read, event = visits.attrs["pmprog"], settings.event
+    formula = settings.covariates and unicodedata.normalize("NFC", settings.covariates)
     others = [*(variables(formula).names if formula else ()), *(event.columns if event else ())]
     anchors = [read["options"].get(key) for key in ("baseline_age", "birth_date")]
     used = {"ID", "TIME", *ANCHOR_COLUMNS, *(find_column(visits, name) for name in others)}
@@ -144,6 +146,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     causes = learn_causes(visits, event) if event else None
     cohort = to_cohort(visits, outcomes, covariates, causes)
     rules.check_course(cohort, outcomes)
+    rules.warn_of_real_codes(outcomes, read["options"].get("missing"), read["missing_codes"])
     if len(cohort) < 5 * settings.subtypes and settings.subtypes > 1:
         raise InputError(f"{len(cohort)} subjects are too few for {settings.subtypes} subtypes.")
 

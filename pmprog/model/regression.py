@@ -6,11 +6,9 @@ _MUCH_LEVERAGE = 0.19  # below that of a level with five subjects
 _WHOLE_LEVERAGE = 0.9  # the only subject of a level has 1
 
 
-def _influence(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each subject's leverage, and their (subject, column) pull on the standardised slopes."""
+def _leverage(x: np.ndarray) -> np.ndarray:
     gaps = (x - x.mean(0)) / np.where(x.std(0), x.std(0), 1)
-    pull = np.linalg.pinv(gaps, rtol=1e-10).T
-    return (gaps * pull).sum(1) + 1 / len(x), pull
+    return np.einsum("ij,ji->i", gaps, np.linalg.pinv(gaps, rtol=1e-10)) + 1 / len(x)
 
 
 def usual(x: np.ndarray) -> np.ndarray:
@@ -18,14 +16,14 @@ def usual(x: np.ndarray) -> np.ndarray:
 
     It leaves out those with much leverage: the slope of a rare level would give their values away.
     """
-    return _influence(x)[0] < _MUCH_LEVERAGE
+    return _leverage(x) < _MUCH_LEVERAGE
 
 
-def lone(x: np.ndarray) -> list[tuple[int, int]]:
-    """Each subject who alone determines a slope, with the column that they move the most."""
-    leverage, pull = _influence(x)
-    found = np.flatnonzero(leverage > _WHOLE_LEVERAGE).tolist()
-    return [(i, int(np.abs(pull[i]).argmax())) for i in found]
+def lone(x: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """The subjects who alone determine a slope, among all or among those who were `measured`."""
+    alone = _leverage(x) > _WHOLE_LEVERAGE
+    alone[measured] |= _leverage(x[measured]) > _WHOLE_LEVERAGE
+    return alone
 
 
 def regression(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -114,8 +114,9 @@ def ordering(
 def covariates(fit: Fit, *, prob: float = 0.95, ax: Panels = None) -> np.ndarray:
     """Two panels: each covariate's effect on the reference time, and on the speed.
 
-    Levels are compared with the first, and numbers over one standard deviation (two, if
-    transformed). Where covariates interact, each row says at which values of the others.
+    Levels are compared with the first, and numbers over one standard deviation (on each side
+    of the mean, if transformed). Where covariates interact, each row says at which values of the
+    others.
     """
     found = effects.by_covariate(fit.population, prob)
     panels = axes.panels(ax, 2, (5.0, 1 + axes.ROW * len(found.names)))

@@ -1,7 +1,8 @@
 """Summaries of the population that the findings state and the plots draw."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmprog.results.tables import interval, shown
 
 LEAST_SHARE = 0.02
 LEAST_CHANGE = 0.05
+_REACHES = (1, 2, 3, 4, 6, 0.5, 0.25, 0.1)  # standard deviations
 _MOST_STEPS = 50  # of one covariate
 
 
@@ -27,29 +29,32 @@ class Effects(NamedTuple):
     """(step, feature); above zero is worse."""
 
 
-def _around_mean(covariates: Covariates, name: str) -> tuple[float, float]:
-    """Round values an SD above and below the mean, or nearer where a logarithm needs that."""
+def _departure(
+    covariates: Covariates, name: str, side: int, middle: float, digits: int
+) -> Iterator[float]:
+    """Possible values on one side of `middle` at which the terms differ, the handiest first."""
     source = covariates.sources[name]
-    mean, reach = source["mean"], source["sd"]
-    for _ in range(10):
-        low = mean - reach if source["signed"] else max(mean - reach, mean / 2)
-        digits = 1 - int(np.floor(np.log10(mean - low)))
-        high, low = round(mean + reach, digits), round(low, digits)
-        with suppress(InputError):
-            covariates.profiles({name: high}, {name: low})
-            break
-        reach /= 2
-    return high, low
+    for reach in _REACHES:
+        value = round(middle + side * reach * source["sd"], digits)
+        if not source.get("signed", True):
+            value = max(value, 0.0)
+        with suppress(InputError):  # outside the domain of a logarithm
+            differs = np.ptp(covariates.profiles({name: value}, {name: middle}), axis=0).any()
+            if differs and (value or not source["positive"]):
+                yield value
 
 
 def _comparisons(covariates: Covariates, name: str) -> list[tuple[str, Any, Any]]:
-    """A label and two values: each level against the first, or two numbers."""
+    """A label and two values: each level against the first, and numbers against their mean."""
     source = covariates.sources[name]
     if levels := source.get("levels"):
         return [(f"{name} {level} against {levels[0]}", level, levels[0]) for level in levels[1:]]
     if name in variables(covariates.formula).transformed:
-        high, low = _around_mean(covariates, name)
-        return [(f"{name} {high:g} against {low:g}", high, low)]
+        digits = 1 - int(np.floor(np.log10(source["sd"])))
+        middle = round(source["mean"], digits)
+        sides = (islice(_departure(covariates, name, side, middle, digits), 1) for side in (-1, 1))
+        if values := list(chain(*sides)):
+            return [(f"{name} {value:g} against {middle:g}", value, middle) for value in values]
     step = float(f"{source['sd']:.2g}")
     return [(f"{name} higher by {step:g}", source["mean"] + step, source["mean"])]
 

@@ -304,13 +304,13 @@ class Fit:
     @property
     def unpublishable(self) -> str | None:
         """Why `publish` would refuse, if it would."""
-        if not self.cohort or not (found := lone(self.cohort.x)):
+        cohort, covariates = self.cohort, self.spec.covariates
+        if not (cohort and covariates and (alone := lone(cohort.x, cohort.counts.any(1))).any()):
             return None
-        subject, column = found[0]
         return (
-            f"The effect of {self.spec.coords['covariate'][column]!r} rests on subject "
-            f"{self.cohort.ids[subject]!r} alone, so a published model would give away their "
-            "course. Merge rare levels or leave the covariate out, and fit again."
+            f"An effect of {covariates.formula!r} rests on subject {cohort.ids[alone][0]!r} alone, "
+            "so a published model would give away their course. Merge their level with another, "
+            "or take the logarithm of a covariate in which they stand out, and fit again."
         )
 
     def publish(self, path: PathLike) -> None:

@@ -114,11 +114,12 @@ def contrast(
         second += f", both at {_worded(full[0], held)}"
     when, pace = (table.iloc[row] for row in range(2))
     sign = 1 if when["median"] > 0 else -1
-    low, high = sorted([sign * when["lower"], sign * when["upper"]])
+    ends = sorted([sign * when["lower"], sign * when["upper"]])
+    gap_text, low, high = (f"{float(f'{x:.3g}'):.10g}" for x in (abs(when["median"]), *ends))
     table["statement"] = [
-        f"With {first}, {feature} reaches {level:g} about {abs(when['median']):.3g} "
+        f"With {first}, {feature} reaches {level:g} about {gap_text} "
         f"{spec.timing.unit} {'later' if sign > 0 else 'earlier'} than with {second} "
-        f"({prob:.0%} interval {low:.3g} to {high:.3g}).",
+        f"({prob:.0%} interval {low} to {high}).",
         f"With {first}, progression is {pace['median']:.2f} times as fast as with {second} "
         f"({prob:.0%} interval {pace['lower']:.2f} to {pace['upper']:.2f}).",
     ]

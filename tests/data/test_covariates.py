@@ -1,8 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from pmprog import InputError, read_visits
+from pmprog import Feature, InputError, read_visits
+from pmprog.data.covariates import learn_covariates
+from pmprog.data.formulas import variables
 from tests.data.small import VISIT, changed, prepare, table
 
 MALE, SITE = [0, 1, 1] * 4, ["b", "a", "c", "a"] * 3
@@ -92,14 +96,18 @@ def test_subjects_without_a_covariate_can_be_dropped_and_counted():
         ("male", {"male": changed(MALE, 3, None)}, "'male' is empty.*'P03'.*'drop'"),
         ("male", {"male": VISIT}, "'male' changes within subject 'P00'"),
         ("male", {"male": [1] * 12}, "'male' is 1.* for every subject"),
-        ("male", {"male": changed(MALE, 3, -4)}, r"'male' is -4 .*'P03'.*missing=\[-4\]"),
-        ("male", {"male": changed(MALE, 3, 9)}, r"'male' is 9 .*'P03'.*missing=\[9\]"),
+        ("male", {"male": changed(MALE, 3, -4)}, r"'male' is -4 .*'P03'.*missing=\{'male': \[-4\]"),
+        ("male", {"male": changed(MALE, 3, 9)}, r"'male' is 9 .*'P03'.*missing=\{'male': \[9\]"),
         ("male", {"male": changed(MALE, 3, -1)}, "'male' is -1 .*'P03'"),
         ("school", {"school": changed(SCHOOL, 3, -1)}, "'school' is -1 .*'P03'"),
         ("school", {"school": [1, 2, 3, 4, 5, 9] * 2}, "'school' is 9 .*'P05'"),
-        ("site", {"site": changed(SITE, 3, "?")}, r"'P03'.*missing=\['\?'\]"),
+        ("site", {"site": changed(SITE, 3, "?")}, r"'P03'.*missing=\{'site': \['\?'\]"),
         ("site", {"site": ["1", "2", "3+"] * 4}, r"'3\+'.*write C\(site\)"),
         ("C(site, contr.treatment(base='A'))", {}, r"'A'.*levels are .*'a', 'b', 'c'"),
+        ("school*school", {}, r"I\(school \*\* 2\)"),
+        ("I(school^2)", {}, r"\*\* for powers"),
+        ("school", {"school": [1, 2, 7] * 4}, "'school' is 7"),
+        ("C(site)", {"site": ["01", "1", "b"] * 4}, "two ways"),
         ("school + school**2", {}, r"I\(school \*\* 2\)"),
         ("male + school + f", {"f": 1 - np.array(MALE)}, r"'f' follows exactly from \['male'\]"),
         ("Intercept", {"Intercept": MALE}, "cannot be called"),
@@ -138,3 +146,40 @@ def test_a_new_subject_with_an_impossible_covariate_is_named(name, value):
     spec = prepare(visits, covariates="male + site + school + alleles").spec
     with pytest.raises(InputError, match=f"'{name}'.*'P00'"):
         spec.cohort(read_visits(visits[:5].assign(**{name: value})))
+
+
+@pytest.mark.parametrize("formula", ["packs", "log(packs + 1)", "log(level)", "log(age - 64)"])
+def test_simulated_covariates_are_like_the_real_ones(formula):
+    rng, n = np.random.default_rng(0), 2000
+    real = pd.DataFrame(
+        {
+            "packs": rng.lognormal(2.5, 0.7, n) * (rng.random(n) < 0.6),
+            "level": rng.lognormal(0.5, 1, n),
+            "age": 65 + rng.gamma(3, 3, n),
+        }
+    )
+    covariates = learn_covariates(formula, real[list(variables(formula).names)])
+    simulated = covariates.sample(20_000, rng)
+    x = covariates.design(simulated) / covariates.sd
+    assert (simulated >= 0).all().all() and abs(x.mean()) < 0.05
+    assert x.std() == pytest.approx(1, abs=0.3 if "age" in formula else 0.05)
+
+
+def test_only_columns_that_nearly_coincide_with_their_own_kin_get_wider_priors():
+    def widening(formula):
+        visits = cohort(age=np.add(SCHOOL, 60), born=1950 - np.array(changed(SCHOOL, 0, 1)))
+        return np.array(prepare(visits, covariates=formula).spec.covariates.widening)
+
+    assert (widening("age + born + site") == 1).all()
+    age = np.add(SCHOOL, 60)
+    own = np.sqrt(1 - np.corrcoef(age, age**2)[0, 1] ** 2)
+    np.testing.assert_allclose(widening("male + age + I(age**2)"), [1, 0.5 / own, 0.5 / own])
+
+
+def test_a_code_for_all_columns_warns_where_it_blanks_real_scores():
+    visits = table(y=3 * VISIT + 3, male=changed(MALE, 3, 9))
+    options = {"covariates": "male", "missing_covariates": "drop"}
+    with pytest.warns(UserWarning, match="9 is a possible value of 'y'"):
+        prepare(read_visits(visits, missing=[9]), {"y": Feature(0, 30)}, **options)
+    with warnings.catch_warnings(action="error"):
+        prepare(read_visits(visits, missing={"male": [9]}), {"y": Feature(0, 30)}, **options)

@@ -62,3 +62,14 @@ def test_order_of_columns(columns):
 def test_origin_and_unit_of_time(scale, origin):
     table = TABLE.assign(TIME=(TABLE["TIME"] + origin) * scale)
     assert_same(answers(table, scale, origin * scale))
+
+
+def test_a_bend_in_a_covariates_effect_is_found_whether_or_not_it_is_centred():
+    visits = Truth(("gaussian",) * 2, tau_std=2).cohort(100)[0]
+    visits["age"] = 70 + (visits["noise"] - 50) / 2
+    visits["TIME"] -= 0.08 * (visits["age"] - 70) ** 2
+    for formula in ("age + I(age**2)", "age + I((age - 70)**2)"):
+        fit = LogisticModel(["y0", "y1"], 1, formula).fit(visits, seed=0, progress=False)
+        bend = fit.population.values["tau_effect"][:, 1]
+        assert fit.diagnostics.converged and bend.std() < 0.015
+        assert abs(bend.mean() + 0.08) < 3 * bend.std()

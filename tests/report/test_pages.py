@@ -73,9 +73,13 @@ def test_findings_cover_every_extension(awkward):
             ],
         ),
         ("group * noise", [-50.0, 0, 1.0], [r"group 1 against 0, at noise 50: .*at 0\.0 "]),
-        ("dose + I(dose**2)", [-1.0, 0.02], [r"dose 57\.1 against 42\.9: 14\.2 .* later"]),
-        ("log(noise - 39.75)", [1.0], [r"noise 60 against 40: 4\.4 .* later"]),
-        ("log(skewed - 39)", [1.0], [r"skewed 44\.2 against 40\.3: 1\.4 .* later"]),
+        (
+            "dose + I(dose**2)",
+            [-2.0, 0.02],
+            [rf"dose {dose} against 50: 1\.0 [^;]* later" for dose in ("42.9", "57.1")],
+        ),
+        ("I(dose > 59)", [3.0], [r"dose 64\.1 against 50: 3\.0 [^;]* later"]),
+        ("log(skewed - 39)", [1.0], [r"skewed 40\.2 against 42\.2: 1\.0 [^;]* earlier"]),
         ("C(sex, contr.sum())", [1.0], [r"sex M against F: 2\.0 .* earlier"]),
     ],
 )

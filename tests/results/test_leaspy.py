@@ -143,6 +143,8 @@ def test_an_import_refuses_a_stray_code(name):
     fit = from_leaspy(model_file(name))
     with pytest.raises(InputError, match="999"):
         fit.personalize(fit.simulate(1, seed=0).assign(Y1=999))
+    with pytest.raises(InputError, match=r"6500.*off the 0 to 1 scale"):
+        fit.personalize(fit.simulate(1, seed=0).assign(Y1=6500))
 
 
 def test_a_joint_model_gives_its_curves_with_a_warning():

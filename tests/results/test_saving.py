@@ -143,14 +143,20 @@ def test_a_subject_who_alone_determines_an_effect_is_found(formula, odd, alone):
     visits["site"] = np.where(rare, odd, np.where(visits["group"], "north", "south"))
     visits["carrier"], visits["dose"] = 1 * rare, visits["group"] + 500.5 * rare
     cohort = pmprog.LogisticModel(["y0", "y1"], covariates=formula).prepare(visits).cohort
-    assert [cohort.ids[subject] for subject, _ in lone(cohort.x)] == ["s00003"] * alone
+    assert cohort.ids[lone(cohort.x, cohort.counts.any(1))].tolist() == ["s00003"] * alone
+
+
+def test_a_subject_is_alone_beside_one_who_was_never_measured():
+    x, measured = np.c_[np.arange(20) < 2] * 1.0, np.arange(20) > 0
+    assert np.flatnonzero(lone(x, measured)).tolist() == [1]
+    assert not lone(x, np.ones(20, bool)).any()
 
 
 def test_a_rare_levels_subject_is_kept_out_of_what_is_published(tmp_path):
     visits = Truth(("gaussian",) * 2).cohort(80)[0]
     visits["site"] = np.where(visits["ID"] == "s00000", "rare", "common")
     fit = pmprog.LogisticModel(covariates="site").fit(visits, seed=0, progress=False)
-    with pytest.raises(InputError, match=r"site\[T.rare\].*'s00000' alone"):
+    with pytest.raises(InputError, match=r"'site'.*'s00000' alone"):
         fit.publish(tmp_path / "model.nc")
     assert not list(tmp_path.iterdir())
     people = fit.subjects
