@@ -51,6 +51,7 @@ def evaluate(formula: str, sources: Mapping[str, Any], table: pd.DataFrame) -> D
         known = {name: s["levels"] for name, s in sources.items() if s["kind"] == "category"}
         raise InputError(
             f"covariates={formula!r} cannot be evaluated: {complaint(error)}."
+            + " Write ** for powers." * ("^" in formula)
             + f" The levels are {known}." * bool(known)
         ) from None
     sizes = [len(term.columns) for term in found.model_spec.structure]

@@ -55,7 +55,7 @@ def _columns(node: ast.AST) -> list[str]:
         if any(keyword.arg != "base" for keyword in node.keywords):
             raise ValueError
         parts: list[ast.AST] = [*node.args, *(keyword.value for keyword in node.keywords)]
-    elif isinstance(node, _OPERATORS) and not isinstance(node, ast.BitXor):
+    elif isinstance(node, _OPERATORS):
         parts = list(ast.iter_child_nodes(node))
     else:
         raise ValueError
@@ -89,7 +89,7 @@ def _factor(factor: Any) -> tuple[list[str], str]:
     except (ValueError, SyntaxError):
         raise InputError(
             f"The covariate term {factor.expr!r} is not allowed. A formula takes columns, "
-            "C(column), arithmetic inside I() with ** for powers, log, exp and np.sqrt; they are "
+            "C(column), arithmetic inside I(), log, exp and np.sqrt; covariates are "
             "centred for you. Compute anything else as a column first."
         ) from None
     return found, "category" if categorical else "transform"
