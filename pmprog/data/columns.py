@@ -39,6 +39,12 @@ def is_mostly_numeric(column: pd.Series) -> bool:
     return bool(len(text) and numbers.mean() >= 0.5)
 
 
+def _only_words(column: pd.Series) -> bool:
+    """Whether it has several different cells, such as `yes` and `no`, and no digit in any."""
+    text = cells.as_text(column).dropna()
+    return text.nunique() > 1 and not cells.matches(text, ".*[0-9].*").any()
+
+
 def numeric_column(visits: pd.DataFrame, name: str, *, limits: Limits = (None, None)) -> np.ndarray:
     """A column as floats, with NaN where it is empty. Text and infinite values are refused.
 
@@ -57,11 +63,10 @@ def numeric_column(visits: pd.DataFrame, name: str, *, limits: Limits = (None, N
     if wrong.any():
         position = int(np.argmax(wrong))
         cell = cells.as_text(column.iloc[[position]])
-        words = not cells.matches(cell, "|".join([f"{cells.BOUND}.*", cells.WRITTEN[","]]))[0]
         others = f", the first of {wrong.sum():,} such cells" if wrong.sum() > 1 else ""
         raise InputError(
             f"Column {name!r} has {cell.iloc[0]!r} for {describe_row(visits, position)}{others}. "
-            + (_RECODE if np.isnan(values).all() and words else advice(cell, limits))
+            + (_RECODE if _only_words(column) else advice(cell, limits))
         )
     return values
 

@@ -82,7 +82,8 @@ def warn_of_real_codes(
     if not isinstance(codes, list):
         return
     for outcome in outcomes:
-        low, high = sorted([outcome.origin, outcome.to_user(1.0)])
+        ends = sorted([outcome.origin, outcome.to_user(1.0)])
+        low, high = outcome.seen if outcome.linear else ends
         real = [code for code in code_numbers(codes) if low <= code <= high]
         if real and outcome.name in blanked:
             warnings.warn(
