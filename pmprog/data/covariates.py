@@ -74,6 +74,8 @@ class Covariates:
             return pd.DataFrame({n: draw(s, len(rows), rng) for n, s in self.sources.items()}, rows)
 
         table = fresh(pd.RangeIndex(size))
+        if not variables(self.formula).transformed:
+            return table
         for _ in range(_REDRAWS):
             if not len(outside := table.index[~evaluate(self.formula, self.sources, table).finite]):
                 break

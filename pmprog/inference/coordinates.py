@@ -12,12 +12,12 @@ from pmprog.inference.kernel import memory, subjects
 from pmprog.inference.priors import Priors
 from pmprog.inference.slots import State
 from pmprog.inference.subject_block import SubjectBlock
-from pmprog.model.parameters import Parameter, parameters
+from pmprog.model.parameters import REPARAMETRISED, Parameter, parameters
 from pmprog.model.spec import Spec
 from pmprog.native.bundle import Bundle
 from pmprog.resources import in_threads
 
-_REPLACED = ("log_g_mean", "g_linear", "log_v0", "log_v0_linear", "log_speed", "betas")
+_REPLACED = (*REPARAMETRISED, "betas")
 
 
 class _Axis(NamedTuple):

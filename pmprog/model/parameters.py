@@ -13,7 +13,7 @@ from pmprog.model.spec import Spec
 
 type _Default = tuple[str, Any, Any]  # a distribution, its mu and its sigma
 
-_REPARAMETRISED = ("log_g_mean", "log_v0", "log_v0_linear", "log_speed", "g_linear")
+REPARAMETRISED = ("log_g_mean", "log_v0", "log_v0_linear", "log_speed", "g_linear")
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def _override(name: str, parameter: Parameter, prior: Prior) -> Parameter:
         )
     if "subtype" in parameter.dims and not uniform:
         raise InputError(f"The prior on {name} must be the same for every subtype.")
-    if name in _REPARAMETRISED and np.isfinite([lower, upper]).any():
+    if name in REPARAMETRISED and np.isfinite([lower, upper]).any():
         raise InputError(f"The prior on {name} must allow every real number, as Normal does.")
     if (lower >= upper).any():
         raise InputError(f"The prior on {name} allows no possible value.")

@@ -1,8 +1,7 @@
 """Summaries of the population that the findings state and the plots draw."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice, product
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +30,8 @@ class Effects(NamedTuple):
 
 def _departure(
     covariates: Covariates, name: str, side: int, middle: float, digits: int
-) -> Iterator[float]:
-    """Possible values on one side of `middle` at which the terms differ, the handiest first."""
+) -> float | None:
+    """The handiest possible value on one side of `middle` at which the terms differ, if any."""
     source = covariates.sources[name]
     for reach in _REACHES:
         value = round(middle + side * reach * source["sd"], digits)
@@ -41,7 +40,8 @@ def _departure(
         with suppress(InputError):  # outside the domain of a logarithm
             differs = np.ptp(covariates.profiles({name: value}, {name: middle}), axis=0).any()
             if differs and (value or not source["positive"]):
-                yield value
+                return value
+    return None
 
 
 def _comparisons(covariates: Covariates, name: str) -> list[tuple[str, Any, Any]]:
@@ -52,8 +52,8 @@ def _comparisons(covariates: Covariates, name: str) -> list[tuple[str, Any, Any]
     if name in variables(covariates.formula).transformed:
         digits = 1 - int(np.floor(np.log10(source["sd"])))
         middle = round(source["mean"], digits)
-        sides = (islice(_departure(covariates, name, side, middle, digits), 1) for side in (-1, 1))
-        if values := list(chain(*sides)):
+        sides = (_departure(covariates, name, side, middle, digits) for side in (-1, 1))
+        if values := [value for value in sides if value is not None]:
             return [(f"{name} {value:g} against {middle:g}", value, middle) for value in values]
     step = float(f"{source['sd']:.2g}")
     return [(f"{name} higher by {step:g}", source["mean"] + step, source["mean"])]

@@ -301,7 +301,7 @@ class Fit:
             self.notes,
         )
 
-    @property
+    @cached_property
     def unpublishable(self) -> str | None:
         """Why `publish` would refuse, if it would."""
         cohort, covariates = self.cohort, self.spec.covariates

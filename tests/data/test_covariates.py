@@ -136,6 +136,7 @@ def test_bad_training_covariates_are_named(formula, columns, message):
         ("male", 2),
         ("male", "M"),
         ("school", -4),
+        ("school", 999),
         ("school", 99),
         ("alleles", 9),
         ("site", None),
