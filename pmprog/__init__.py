@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Each name is imported on first use, so that a command loads only the libraries it needs.
 _HOMES = {
@@ -20,6 +20,7 @@ _HOMES = {
     "Prior": "model.priors",
     "SharedSpeedLogisticModel": "api",
     "Subjects": "results.subjects",
+    "Term": "model.term",
     "binary_cross_entropy": "classifier.primitive",
     "compare": "studies.compare",
     "example_cohort": "example",

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pmprog.arguments import fraction, whole
+from pmprog.errors import InputError
 from pmprog.model import curves
+from pmprog.model.composition import define
 from pmprog.model.initialization import LogisticInitializationMixin, starting_point
-from pmprog.model.parameters import parameters
+from pmprog.model.overrides import prior_table
 from pmprog.model.preparation import Prepared, Settings, prepare
 from pmprog.model.priors import Prior
 from pmprog.progress import progress as progress_bar
@@ -35,6 +37,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         missing_covariates: `"error"`, or `"drop"` to leave out and count subjects who lack one.
         feature_speeds: Whether each subject has a speed of their own in each feature, around
             their overall one.
+        terms: Your own additions to the model, as a list of `Term`.
     """
 
     curve: ClassVar[str] = "logistic"
@@ -56,19 +59,30 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         """The curves, (subject, visit, feature), from `rt` (subject, visit) and `space_shifts`
         (subject, feature). They may be NumPy arrays or PyTensor variables."""
         intercept = -curves.backend(g).log(g)
-        return curves.sigmoid(curves.logit(rt, space_shifts[:, None], metric, v0, intercept))
+        logit = curves.logit(rt[..., None], space_shifts[:, None], metric, v0, intercept)
+        return curves.sigmoid(logit)
 
     def prepare(self, visits: Any) -> Prepared:
         """Read and check `visits`, a DataFrame or a path, without compiling or sampling."""
+        self._refuse_other_curves()
         return prepare(self.curve, self, visits)
+
+    def _refuse_other_curves(self) -> None:
+        """Files, crossing times and the sampler's coordinates all rest on the documented curves."""
+        for name in ("metric", "model_with_sources"):
+            if getattr(self, name) is not _DOCUMENTED.get(self.curve, {}).get(name):
+                raise InputError(
+                    f"{type(self).__name__} overrides {name}, which a fit cannot follow. To change "
+                    "the curve, pass terms=[pmprog.Term(...)] with a logit or curve hook."
+                )
 
     def prior_table(self, visits: Any) -> dict[str, Prior]:
         """Every prior by name, as this table settles the defaults."""
-        return {name: p.prior for name, p in parameters(self.prepare(visits).spec).items()}
+        return prior_table(define(self.prepare(visits).spec))
 
     def build_model(self, visits: Any) -> "pm.Model":
-        """The model as an ordinary `pymc.Model`."""
-        spec, cohort, *_ = self.prepare(visits)
+        """The model as an ordinary `pymc.Model`. `fit` takes it back, edited, as `graph`."""
+        spec, cohort, *_ = visits if isinstance(visits, Prepared) else self.prepare(visits)
         from pmprog.model.graph import build_graph
 
         return build_graph(spec, cohort)
@@ -77,6 +91,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         self,
         visits: Any,
         *,
+        graph: "pm.Model | None" = None,
         seed: int | None = None,
         draws: int = 500,
         tune: int = 100,
@@ -91,6 +106,8 @@ class LogisticModel(Settings, LogisticInitializationMixin):
 
         Args:
             visits: A DataFrame or a path, with `ID` and `TIME`, or the output of `prepare`.
+            graph: The result of `build_model(visits)`, edited. A subclass that overrides
+                `build_model` is fitted with its own graph.
             seed: The same seed gives the same draws on the same machine.
             draws: Draws a chain in the first round. Later rounds add more.
             tune: Adaptation steps a chain before each round.
@@ -109,15 +126,24 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         prepared = visits if isinstance(visits, Prepared) else self.prepare(visits)
         spec, cohort = prepared.spec, prepared.cohort
         fraction("target_accept", target_accept)
+        if graph is None and getattr(self.build_model, "__func__", None) is not _BUILD_MODEL:
+            graph = self.build_model(visits)
         with progress_bar(progress) as step:
             step("Loading the sampler (it compiles on first use)")
             from pmprog.inference import engine
             from pmprog.inference.nuts import Effort
-            from pmprog.results.fit import assemble
+            from pmprog.results.assembly import assemble
 
             point = starting_point(spec, self._initial(prepared, rng))
             budget = engine.Budget(chains, Effort(*lengths, target_accept, thin), rounds, cores)
-            return assemble(prepared, engine.sample(spec, cohort, point, budget, rng, step))
+            edited = None
+            if graph is not None:
+                from pmprog.inference.edits import EditedGraph
+
+                step("Compiling the edits to the graph")
+                edited = EditedGraph(spec, cohort, graph, point)
+            sample = engine.sample(spec, cohort, point, budget, rng, step, edited)
+            return assemble(prepared, sample, edited)
 
 
 class LinearModel(LogisticModel):
@@ -131,10 +157,17 @@ class LinearModel(LogisticModel):
 
     @staticmethod
     def model_with_sources(*, rt: Any, space_shifts: Any, metric: Any, v0: Any, g: Any) -> Any:
-        return curves.logit(rt, space_shifts[:, None], metric, v0, g)
+        return curves.logit(rt[..., None], space_shifts[:, None], metric, v0, g)
 
 
 class SharedSpeedLogisticModel(LogisticModel):
     """All features share one logit-scale speed, each with its own delay. See `LogisticModel`."""
 
     curve = "shared_speed"
+
+
+_BUILD_MODEL = LogisticModel.build_model
+_DOCUMENTED = {
+    kind.curve: {"metric": kind.metric, "model_with_sources": kind.model_with_sources}
+    for kind in (LogisticModel, LinearModel, SharedSpeedLogisticModel)
+}

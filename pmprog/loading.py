@@ -1,13 +1,22 @@
 """Open any file that pmprog saved."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from pmprog.errors import InputError
 from pmprog.results.files import PathLike, read_tree
 
+if TYPE_CHECKING:
+    from pmprog.model.term import Term
 
-def load(path: PathLike) -> Any:
-    """Open a saved fit, a published model or a saved classifier. No code in the file is run."""
+
+def load(path: PathLike, terms: Sequence["Term"] = ()) -> Any:
+    """Open a saved fit, a published model or a saved classifier. No code in the file is run.
+
+    Args:
+        path: The file.
+        terms: The `Term`s that the model was fitted with, if any.
+    """
     groups, kind, settings = read_tree(path)
     if kind not in ("progression", "classifier"):
         raise InputError(f"{path} holds a {kind!r} model. Upgrade pmprog to open it.")
@@ -16,8 +25,9 @@ def load(path: PathLike) -> Any:
             from pmprog.classifier.storage import restore as restore_classifier
 
             return restore_classifier(groups, settings)
-        from pmprog.results.fit import restore
+        from pmprog.model.preparation import checked_terms
+        from pmprog.results.assembly import restore
 
-        return restore(groups, settings)
+        return restore(groups, settings, checked_terms(terms))
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is a damaged pmprog file: {error!r}.") from error

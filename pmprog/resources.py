@@ -50,3 +50,15 @@ def task(function: Callable[..., Any], *args: Any) -> Any:
 
     call = partial(function, *args)
     return joblib.delayed(update_wrapper(call, function))()
+
+
+def kept_with_argument[T, R](build: Callable[[T], R]) -> Callable[[T], R]:
+    """Remember a function's result on its argument, which need not be hashable."""
+
+    def remembered(owner: T) -> R:
+        kept = vars(owner).setdefault("_kept", {})
+        if build not in kept:
+            kept[build] = build(owner)
+        return kept[build]
+
+    return update_wrapper(remembered, build)

@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pmprog
 
-ORDER = ["native", "data", "model", "inference", "results", "studies", "classifier", "report"]
+ORDER = [
+    "native",
+    "compile",
+    "data",
+    "model",
+    "inference",
+    "results",
+    "studies",
+    "classifier",
+    "report",
+]
 ROOT = Path(pmprog.__file__).parent
 
 

@@ -7,7 +7,7 @@ from pmprog.classifier.laplace import approximate
 from pmprog.classifier.model import Problem
 from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.nuts import Effort, run_chains
-from pmprog.inference.persistence import Draws, sample_until_converged
+from pmprog.inference.rounds import Draws, sample_until_converged
 from pmprog.progress import Step
 from pmprog.resources import single_blas_thread
 

@@ -3,7 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,8 @@ class Cohort:
     x: np.ndarray
     """(subject, covariate), centred on the training mean."""
     events: Exposure | None = None
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    """What the model's terms read at each visit."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,9 +65,19 @@ class Cohort:
         subject = np.repeat(np.arange(len(subjects)), lengths)
         rows = np.arange(len(subject)) + (self.bounds[subjects + 1] - lengths.cumsum())[subject]
         events = self.events and self.events.take(subjects)
-        ids, x = self.ids[subjects], self.x[subjects]
         return replace(
-            self, ids=ids, subject=subject, time=self.time[rows], y=self.y[rows], x=x, events=events
+            self.at_visits(rows),
+            ids=self.ids[subjects],
+            subject=subject,
+            x=self.x[subjects],
+            events=events,
+        )
+
+    def at_visits(self, rows: np.ndarray) -> "Cohort":
+        """The same subjects with these visits alone."""
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(
+            self, subject=self.subject[rows], time=self.time[rows], y=self.y[rows], columns=columns
         )
 
 

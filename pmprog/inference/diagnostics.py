@@ -13,23 +13,6 @@ MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
 FEW_SUBJECTS = 15
 _COLUMNS = 32
-# What to try, by the variable that mixes worst.
-_HINTS = {
-    ("tau_effect", "xi_effect", "shift_effect", "gammas"): (
-        "If a covariate's level has only a few subjects, merge it with another."
-    ),
-    ("mixing_matrix", "betas"): (
-        "Try another number of sources. A yes/no feature that never goes back, such as a "
-        "diagnosis, is better declared as an event."
-    ),
-    ("cutpoints", "cut_gaps"): (
-        "If a grade never goes back, its cut points have no clear scale: try family='score'."
-    ),
-    ("noise_std",): (
-        "Noise is hard to tell from real differences when subjects have one visit each, or when "
-        "many values lie exactly at an end. For whole numbers, try family='score'."
-    ),
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,6 +26,7 @@ class Diagnostics:
         max_subject_rhat: The highest R-hat of any subject's variable; None without subjects.
         worst: The population variable that is furthest from its criterion.
         n_subjects: The size of the cohort; None without subjects.
+        advice: What to try when `worst` mixes badly.
     """
 
     max_rhat: float
@@ -51,6 +35,7 @@ class Diagnostics:
     max_subject_rhat: float | None = None
     worst: str = ""
     n_subjects: int | None = None
+    advice: str = ""
 
     @property
     def problems(self) -> list[str]:
@@ -82,8 +67,8 @@ class Diagnostics:
                 f"The likely cause: {self.n_subjects} subjects say little about how subjects "
                 "differ. Add subjects, or give firmer priors on xi_std and tau_std."
             )
-        if self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS:
-            found += [hint for names, hint in _HINTS.items() if self.worst in names]
+        if self.advice and (self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS):
+            found.append(self.advice)
         return found
 
     @property

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmprog.compile.arrays import DRAW
+from pmprog.compile.expressions import SUBJECT
 from pmprog.data.cohort import Cohort
-from pmprog.inference import partition, symmetry, warmup
-from pmprog.inference.coordinates import Coordinates
+from pmprog.inference import symmetry, warmup
 from pmprog.inference.diagnostics import Diagnostics, diagnose
+from pmprog.inference.evaluator import Correction
 from pmprog.inference.nuts import Effort, run_chains
-from pmprog.inference.persistence import Draws, sample_until_converged
-from pmprog.inference.posterior import to_variables
-from pmprog.inference.slots import State
-from pmprog.model.parameters import parameters
+from pmprog.inference.posterior import Posterior
+from pmprog.inference.rounds import Draws, sample_until_converged
+from pmprog.model.composition import define
+from pmprog.model.declarations import Values
 from pmprog.model.spec import Spec
 from pmprog.progress import Step
 from pmprog.resources import require_memory, single_blas_thread
@@ -38,10 +40,11 @@ class Budget:
 class Sample(NamedTuple):
     """Every array starts with (chain, draw)."""
 
-    variables: State
-    traits: np.ndarray
-    """Then (subject, trait): `xi`, `tau`, the sources and any `zeta`."""
-    stats: State
+    variables: Values
+    traits: Values
+    added: np.ndarray
+    """The unconstrained values of a correction's own variables."""
+    stats: Values
     diagnostics: Diagnostics
 
 
@@ -58,16 +61,16 @@ class _Chains:
     """Chains in working coordinates that are refitted to the latest draws before each run."""
 
     def __init__(
-        self, c: Coordinates, budget: Budget, rng: np.random.Generator, step: Step
+        self, posterior: Posterior, budget: Budget, rng: np.random.Generator, step: Step
     ) -> None:
-        self.c, self.budget, self.rng, self.step = c, budget, rng, step
+        self.posterior, self.budget, self.rng, self.step = posterior, budget, rng, step
         self.recent: tuple[np.ndarray, np.ndarray] | None = None
         self.rounds = 0
 
     def warm_up(self, flat: np.ndarray) -> None:
         """Short runs, until every coordinate is near standard normal."""
         self.step("Fitting the starting point")
-        self.positions = warmup.approach(self.c, flat, self.budget.chains, self.rng)
+        self.positions = warmup.approach(self.posterior, flat, self.budget.chains, self.rng)
         for stage in range(_MOST_STAGES):
             self.run(
                 replace(_STAGE, target_accept=min(self.budget.effort.target_accept, 0.8)),
@@ -84,9 +87,9 @@ class _Chains:
     def run(self, effort: Effort, name: str) -> Draws:
         advance = self.step(name)
         if self.recent:
-            self.positions = warmup.refresh(self.c, *self.recent)
+            self.positions = warmup.refresh(self.posterior, *self.recent)
         run = run_chains(
-            [evaluator.density for evaluator in self.c.evaluators],
+            [evaluator.density for evaluator in self.posterior.evaluators],
             self.positions,
             effort,
             self.rng,
@@ -96,8 +99,8 @@ class _Chains:
         late = run.positions[:, -_STAGE.draws :]
         distance = np.sqrt(np.einsum("cdi,cdi->i", late, late) / late[..., 0].size)
         # Among many subjects some always have long tails, so they are allowed more.
-        self.settled = distance[: self.c.size].max() < 3 and distance.max() < 6
-        flats, traits = self.c.decode(run.positions)
+        self.settled = distance[: self.posterior.size].max() < 3 and distance.max() < 6
+        flats, traits = self.posterior.decode(run.positions)
         count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
         kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
         chains = _moving(run.stats["step_size"].mean(1))[:, None]
@@ -105,53 +108,93 @@ class _Chains:
         return Draws({"flats": flats, "traits": traits}, run.stats)
 
 
-def _judge(c: Coordinates, draws: Draws) -> Diagnostics:
+def _align(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> None:
+    model, slots = posterior.model, posterior.slots
+    if posterior.rotation:
+        symmetry.align_rotation(model, slots, posterior.rotation, flats, traits, posterior.cores)
+    if posterior.mixture:
+        symmetry.align_classes(model, slots, posterior.mixture, flats)
+
+
+def _variables(posterior: Posterior, flats: np.ndarray) -> Values:
+    """With NaN in the entries that are not used."""
+    values = posterior.slots.views(flats)
+    return {n: np.where(v.used, values[n], np.nan) for n, v in posterior.model.variables.items()}
+
+
+def _judge(posterior: Posterior, draws: Draws) -> Diagnostics:
     flats, traits = draws.posterior["flats"], draws.posterior["traits"]
-    if c.spec.n_sources:
-        symmetry.align_sources(c.slots, flats, traits, c.cores)
-    if c.spec.n_subtypes > 1:
-        symmetry.align_subtypes(c.slots, flats)
-    return diagnose(to_variables(c.spec, c.slots, flats), draws.stats["diverging"], traits, c.cores)
+    _align(posterior, flats, traits)
+    variables = _variables(posterior, flats)
+    if posterior.correction:
+        variables |= posterior.correction.added.views(flats[..., posterior.slots.size :])
+    found = diagnose(variables, draws.stats["diverging"], traits, posterior.cores)
+    return replace(found, advice=posterior.model.advice(found.worst))
+
+
+def _single_class(chains: _Chains) -> tuple[Values, Values]:
+    """The mean of the population, and each chain's subjects less their centres, as rows."""
+    assert chains.recent
+    (flats, traits), posterior = chains.recent, chains.posterior
+    _align(posterior, flats, traits)
+    model, mean = posterior.model, posterior.slots.views(flats.mean((0, 1)))
+    evaluate, deviations = model.evaluator(mean | posterior.subjects.subject_data), {}
+    # Means of a few draws: single draws blur the groups, and full means make them too tight.
+    for name, values in model.split_traits(traits[:, -4:].mean(1)).items():
+        trait = model.traits[name]
+        gaps = values - evaluate(trait.centre).along([DRAW, SUBJECT, *trait.dims])
+        deviations[name] = gaps.reshape(-1, *gaps.shape[2:])
+    return mean, deviations
 
 
 def _warm_chains(
-    spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
+    spec: Spec,
+    cohort: Cohort,
+    point: Values,
+    budget: Budget,
+    rng: np.random.Generator,
+    step: Step,
+    correction: Correction | None = None,
 ) -> _Chains:
-    priors = {name: prior for name, prior in spec.priors.items() if not name.startswith("subtype")}
-    c = Coordinates(replace(spec, n_subtypes=1, priors=priors), cohort, budget.chains, budget.cores)
-    chains = _Chains(c, budget, rng, step)
-    chains.warm_up(
-        warmup.first_parameters(c, {k: v for k, v in point.items() if not k.startswith("subtype")})
-    )
-    if spec.n_subtypes > 1 and chains.recent:
-        state = partition.split(c, *chains.recent, spec.n_subtypes, rng)
-        state |= {name: p.inside(state[name]) for name, p in parameters(spec).items()}
-        chains = _Chains(Coordinates(spec, cohort, budget.chains, budget.cores), budget, rng, step)
-        chains.warm_up(chains.c.slots.pack(state))
+    """A mixture starts from a split of the model with one class."""
+    model = define(spec)
+    if mixture := model.mixture:
+        single = _warm_chains(mixture.single, cohort, point, budget, rng, step)
+        point = mixture.split(*_single_class(single), rng)
+    posterior = Posterior(model, cohort, budget.chains, budget.cores, correction)
+    chains = _Chains(posterior, budget, rng, step)
+    chains.warm_up(warmup.first_flat(posterior, point))
     return chains
 
 
 def sample(
-    spec: Spec, cohort: Cohort, point: State, budget: Budget, rng: np.random.Generator, step: Step
+    spec: Spec,
+    cohort: Cohort,
+    point: Values,
+    budget: Budget,
+    rng: np.random.Generator,
+    step: Step,
+    correction: Correction | None = None,
 ) -> Sample:
     """Draw from the posterior, starting at `point`, which has the declared model's names."""
-    per_draw = len(cohort) * spec.n_traits + len(spec.outcomes) * (30 + 6 * spec.n_sources)
+    model = define(spec)
+    per_draw = len(cohort) * len(model.trait_labels)
+    per_draw += 4 * sum(variable.used.size for variable in model.variables.values())
     size = 8 * budget.chains * budget.effort.draws * per_draw
     remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
     require_memory(1.5 * size, "The draws", remedy)
     if cohort.counts.sum() < _FEW_CELLS:
         budget = replace(budget, effort=replace(budget.effort, max_step=_SHORT_STEP))
     with single_blas_thread():
-        chains = _warm_chains(spec, cohort, point, budget, rng, step)
+        chains = _warm_chains(spec, cohort, point, budget, rng, step, correction)
         draws, diagnostics = sample_until_converged(
             chains.next_round,
-            lambda draws: _judge(chains.c, draws),
+            lambda draws: _judge(chains.posterior, draws),
             budget.effort,
             rounds=budget.rounds,
             growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),
             least_step=max(cohort.counts.sum(), 300) * _STEP_A_CELL,
         )
-    traits = draws.posterior["traits"]
-    traits[..., 1] += spec.timing.centre
-    variables = to_variables(spec, chains.c.slots, draws.posterior["flats"])
-    return Sample(variables, traits, draws.stats, diagnostics)
+    flats, traits = draws.posterior["flats"], model.split_traits(draws.posterior["traits"])
+    added = flats[..., chains.posterior.slots.size :]
+    return Sample(_variables(chains.posterior, flats), traits, added, draws.stats, diagnostics)

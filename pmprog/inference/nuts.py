@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
-from numba import types
 
-from pmprog.native.arrays import floats, integers
-from pmprog.native.bundle import INTEGER, Bundle, BundleType
-from pmprog.native.compiling import Routine, routine
+from pmprog.native.code import FLOAT, INTEGER, POINTER, Array, Value, loop, when
+from pmprog.native.routines import routine
+from pmprog.native.structs import Fields, Struct
 
-DOUBLES = types.CPointer(types.float64)
+DENSITY_ARGUMENTS = INTEGER, POINTER, POINTER, POINTER, POINTER
+"""`status(n, x, gradient, log_density, data)`; the status is 0, or 1 where not finite."""
 _CORES = threading.Semaphore(joblib.cpu_count())  # shared by all the fits in this process
 _IMPORTING = threading.Lock()
 _STATS = {
@@ -30,16 +30,12 @@ _STATS = {
 }
 
 
-def density_signature(data: BundleType) -> Any:
-    """`status(n, x, gradient, log_density, data)`; status is 0, or 1 where not finite."""
-    return types.intc(types.uint64, DOUBLES, DOUBLES, DOUBLES, data)
-
-
 class Density(NamedTuple):
-    """A routine of `density_signature` and its data. Chains must not share scratch space."""
+    """A C function of `DENSITY_ARGUMENTS` and its data. Chains must not share scratch space."""
 
-    routine: Routine
-    data: Bundle
+    routine: Any
+    """Anything with an `address`."""
+    data: Struct
 
 
 @dataclass(frozen=True)
@@ -62,20 +58,20 @@ class Run(NamedTuple):
     """Shape (chain, draw). `diverging` and `n_steps` include iterations that were thinned out."""
 
 
-_RECORDER = BundleType(kept=floats(2), seen=integers(), tune=INTEGER, thin=INTEGER)
+_RECORDER = Fields(kept=(FLOAT, 2), seen=(INTEGER, 1), tune=INTEGER, thin=INTEGER)
 
 
-@routine(types.intc(types.uint64, types.uint64, DOUBLES, DOUBLES, _RECORDER))
-def _record(n: int, n_out: int, x: Any, out: Any, recorder: Any) -> int:
+@routine(INTEGER, INTEGER, POINTER, POINTER, POINTER)
+def _record(n: Value, n_out: Value, x: Value, out: Value, data: Value) -> None:
     """Keep draws in our own array: nutpie would hold the warm-up too, and two copies of all."""
-    kept = recorder.kept
-    row = (recorder.seen[0] - recorder.tune) // recorder.thin
-    if 0 <= row < kept.shape[0]:
-        for i in range(kept.shape[1]):
-            kept[row, i] = x[i]
+    recorder = _RECORDER.read(data)
+    since_tuning = recorder.seen[0] - recorder.tune
+    row = since_tuning / recorder.thin
+    with when(since_tuning >= 0), when(row < recorder.kept.shape[0]):
+        for i in loop(n):
+            recorder.kept[row, i] = Array(x, FLOAT)[i]
     recorder.seen[0] += 1
-    out[0] = 0.0
-    return 0
+    Array(out, FLOAT)[0] = 0.0
 
 
 def _nutpie() -> Any:
@@ -100,7 +96,7 @@ def _finished(sampler: Any) -> bool:
 
 def _run_chain(
     density: Density,
-    recorder: Bundle,
+    recorder: Struct,
     start: np.ndarray,
     effort: Effort,
     seed: int,
@@ -153,7 +149,7 @@ def run_chains(
     positions = np.empty((len(starts), effort.draws, starts.shape[1]))
     seen = np.zeros((len(starts), 1), np.int64)
     recorders = [
-        Bundle(_RECORDER, kept=kept, seen=count, tune=effort.tune, thin=effort.thin)
+        Struct(_RECORDER, kept=kept, seen=count, tune=effort.tune, thin=effort.thin)
         for kept, count in zip(positions, seen, strict=True)
     ]
     iterations = effort.tune + effort.draws * effort.thin

@@ -13,21 +13,22 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.inference import sites
-from pmprog.inference.posterior import to_flats
-from pmprog.inference.slots import Slots, State
-from pmprog.inference.subject_block import SubjectBlock
-from pmprog.inference.walks import Frame, Gait, walk
+from pmprog.inference.slots import Slots
+from pmprog.inference.subject_density import SubjectDensity
+from pmprog.inference.walks import Frame, Steps, walk
+from pmprog.model.composition import define
+from pmprog.model.declarations import Values
 from pmprog.model.spec import Spec
 from pmprog.resources import task
 
 ENOUGH = 0.7
 """The effective share of the draws that every subject must reach."""
 _ATTEMPTS = (
-    Gait(4, 6.0, 0),
-    Gait(16, 4.0, 0),
-    Gait(16, 6.0, 2),
-    Gait(64, 3.0, 8),
-    Gait(256, 2.0, 16),
+    Steps(4, 6.0, 0),
+    Steps(16, 4.0, 0),
+    Steps(16, 6.0, 2),
+    Steps(64, 3.0, 8),
+    Steps(256, 2.0, 16),
 )
 _PILOT_DRAWS = 300
 _GROUP = 128  # subjects
@@ -35,7 +36,7 @@ _GROUP = 128  # subjects
 
 class Personalized(NamedTuple):
     traits: np.ndarray
-    """(draw, subject, trait): `xi`, `tau`, the sources and any `zeta`."""
+    """(draw, subject, trait), in the order of the model's `trait_labels`."""
     ess: np.ndarray
     log_evidence: np.ndarray
     """The log predictive density of each subject's data, on the model's scale."""
@@ -43,35 +44,38 @@ class Personalized(NamedTuple):
 
 def _group(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generator) -> Personalized:
     """Subjects whose chains stick are run again, with more steps and better proposals."""
-    block, middle = SubjectBlock(spec, cohort), flats.mean(0)
-    sites.improve_sites(block, middle, rng, rounds=8)
-    sites.fit_skew(block, middle)
-    result = Personalized(*walk(block, flats, Frame.standard(*block.shape), _ATTEMPTS[0], rng)[:3])
-    for gait in _ATTEMPTS[1:]:
+    model = define(spec)
+    subjects, middle = SubjectDensity(model, cohort), flats.mean(0)
+    sites.improve_sites(subjects, middle, rng, rounds=8)
+    sites.fit_skew(subjects, middle)
+    result = Personalized(
+        *walk(subjects, flats, Frame.standard(*subjects.shape), _ATTEMPTS[0], rng)[:3]
+    )
+    for steps in _ATTEMPTS[1:]:
         if not len(short := np.flatnonzero(result.ess < ENOUGH * len(flats))):
             break
-        block = SubjectBlock(spec, cohort.take(short))
-        sites.fit_sites(block, middle, flats, result.traits[:, short])
-        frame = Frame.standard(*block.shape)
-        if gait.glides:
+        subjects = SubjectDensity(model, cohort.take(short))
+        sites.fit_sites(subjects, middle, flats, result.traits[:, short])
+        frame = Frame.standard(*subjects.shape)
+        if steps.hamiltonian:
             some = flats[np.arange(_PILOT_DRAWS) * len(flats) // _PILOT_DRAWS]
-            frame = Frame.around(walk(block, some, frame, gait, rng).path)
+            frame = Frame.around(walk(subjects, some, frame, steps, rng).path)
         result.traits[:, short], result.ess[short], result.log_evidence[short], _ = walk(
-            block, flats, frame, gait, rng
+            subjects, flats, frame, steps, rng
         )
-    result.traits[..., 1] += spec.timing.centre
     return result
 
 
 def personalize(
-    spec: Spec, variables: State, cohort: Cohort, rng: np.random.Generator
+    spec: Spec, variables: Values, cohort: Cohort, rng: np.random.Generator
 ) -> Personalized:
     """One draw of each subject for each draw in `variables`.
 
     Groups of subjects are independent joblib tasks with their own seeds, so the result is the
     same on any backend.
     """
-    flats = to_flats(spec, Slots(spec), variables)
+    model = define(spec)
+    flats = Slots.of(model).pack(model.filled(variables), (len(next(iter(variables.values()))),))
     if len(cohort) <= _GROUP // 2:
         return _group(spec, flats, cohort, rng)
     groups = np.array_split(np.arange(len(cohort)), 2 * math.ceil(len(cohort) / (2 * _GROUP)))
@@ -79,7 +83,7 @@ def personalize(
         task(_group, spec, flats, cohort.take(group), child)
         for group, child in zip(groups, rng.spawn(len(groups)), strict=True)
     )
-    traits = np.empty((len(flats), len(cohort), spec.n_traits))
+    traits = np.empty((len(flats), len(cohort), len(model.trait_labels)))
     result = Personalized(traits, np.empty(len(cohort)), np.empty(len(cohort)))
     parallel = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator")
     for group, part in zip(groups, parallel(tasks), strict=True):

@@ -1,61 +1,191 @@
-"""Between the kernel's flat parameters and the variables that users see."""
+"""The whole posterior in working coordinates: the map between a position and the model."""
+
+import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from pmprog.inference.slots import Slots, State
-from pmprog.model import curves
-from pmprog.model.parameters import parameters
-from pmprog.model.spec import Spec
-
-_DERIVED = {
-    **dict.fromkeys(("log_g_mean", "log_g", "g", "log_v0", "v0", "noise_std"), ("feature",)),
-    "mixing_matrix": ("source", "feature"),
-    "shift_effect": ("covariate", "feature"),
-    "cutpoints": ("feature", "cut"),
-    **dict.fromkeys(("subtype_share", "subtype_tau", "subtype_xi"), ("subtype",)),
-    "subtype_sources": ("subtype", "source"),
-}
-_LOADINGS = {"mixing_matrix": "source_loadings", "shift_effect": "covariate_loadings"}
-
-
-def dimensions(spec: Spec) -> dict[str, tuple[str, ...]]:
-    """Every population variable of this model, free or derived, with its dimensions."""
-    coords, free = spec.coords, {name: p.dims for name, p in parameters(spec).items()}
-    derived = {name: dims for name, dims in _DERIVED.items() if all(coords[dim] for dim in dims)}
-    return dict.fromkeys(("tau_mean", "tau_std", "xi_std"), ()) | derived | free
+from pmprog.compile import expressions as ex
+from pmprog.compile.expressions import SUBJECT, Expr
+from pmprog.compile.functions import Call, Function
+from pmprog.data.cohort import Cohort
+from pmprog.inference import positions
+from pmprog.inference.evaluator import Correction, Evaluator, Workspace
+from pmprog.inference.population_coordinates import PopulationCoordinates
+from pmprog.inference.subject_density import SubjectDensity
+from pmprog.model.declarations import Values
+from pmprog.model.definition import Definition
+from pmprog.native.code import WIDTH
+from pmprog.native.structs import Struct, aligned_zeros
+from pmprog.resources import in_threads
 
 
-def logit_scale(spec: Spec, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's metric and intercept."""
-    positive = np.where(spec.linear, 1.0, g)
-    metric = np.where(spec.linear, 1.0, curves.metric(positive))
-    return metric, np.where(spec.linear, g, -np.log(positive))
+class Posterior:
+    """A position is `size` whitened population coordinates, and then every subject's `z`.
 
+    A *flat* row holds the population's variables by `slots`, and then the unconstrained values of
+    any that a `correction` adds. Warm-up changes `location`, `whitening` and the sites, in place.
+    """
 
-def to_variables(spec: Spec, slots: Slots, flats: np.ndarray) -> State:
-    """The variables of `dimensions`, with NaN in the entries that do not apply."""
-    state = slots.unpack(flats)
-    state["g"] = np.where(spec.linear, state["intercept"], np.exp(state["log_g"]))
-    state["v0"] = np.exp(state["log_v0"])
-    metric = logit_scale(spec, state["g"])[0]
-    for name, loadings in _LOADINGS.items():
-        if loadings in state:
-            state[name] = np.swapaxes(state[loadings] / metric[..., None], -1, -2)
-    cuts = [outcome.n_cuts for outcome in spec.outcomes]
-    used = {
-        **dict.fromkeys(("log_g", "log_g_mean"), ~spec.linear),
-        "noise_std": np.zeros(len(cuts), bool),
-        "cutpoints": np.greater.outer(cuts, range(spec.n_gaps + 1)),
-        **{name: parameter.used for name, parameter in parameters(spec).items()},
-    }
-    return {name: np.where(used.get(name, True), state[name], np.nan) for name in dimensions(spec)}
+    def __init__(
+        self,
+        model: Definition,
+        cohort: Cohort,
+        chains: int = 1,
+        cores: int | None = 1,
+        correction: Correction | None = None,
+    ) -> None:
+        self.model, self.cohort, self.cores, self.correction = model, cohort, cores, correction
+        symmetric = correction.symmetric if correction else model.coords
+        self.rotation = (
+            model.rotation if model.rotation and model.rotation.dim in symmetric else None
+        )
+        self.mixture = model.mixture if model.mixture and model.mixture.dim in symmetric else None
+        """These two are the symmetries that the density has."""
+        self.added = correction.start if correction else np.zeros(0)
+        """The starting values of what the correction adds."""
+        population = PopulationCoordinates(
+            model, self.rotation, correction.pinned if correction else {}
+        )
+        self.population = population
+        self.subjects = SubjectDensity(model, cohort, population.constants, population.lengths)
+        self.slots = self.subjects.slots
+        self._free = np.r_[population.free, population.slots.size + np.arange(len(self.added))]
+        self.scale = np.r_[population.scale, np.ones(len(self.added))]
+        self.size = len(self.scale)
+        self.length = self.size + math.prod(self.subjects.shape)
 
+        padded = -(-self.size // WIDTH)
+        self._location = aligned_zeros(padded, WIDTH)
+        self._whitening_columns = aligned_zeros(self.size, padded, WIDTH)
+        self.location = self._location.ravel()[: self.size]
+        self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
+        self.whitening[:] = np.diag(self.scale)
 
-def to_flats(spec: Spec, slots: Slots, variables: State) -> np.ndarray:
-    """The part of the flat parameters that subjects see."""
-    metric, intercept = logit_scale(spec, variables["g"])
-    state = variables | {"slope": metric * variables["v0"], "intercept": intercept}
-    for name, loadings in _LOADINGS.items():
-        if name in variables:
-            state[loadings] = np.swapaxes(variables[name], -1, -2) * metric[..., None]
-    return slots.pack(state)
+        functions = self._gradient_function(), self._decoding_function()
+        self.evaluators = [
+            Evaluator(self._workspace(*functions), correction) for _ in range(chains)
+        ]
+        self.log_density = self.evaluators[0].log_density
+
+    def _gradient_function(self) -> Function:
+        """A correction's gradient in the model's variables enters as a linear term, its tangent."""
+        subjects, population = self.subjects.coordinates, self.population
+        density = population.of_u(population.log_prior + ex.total(subjects.log_density, SUBJECT))
+        tangent = ex.ZERO
+        for name in self.correction.reads if self.correction else ():
+            variable = self.model.scope[name]
+            term = ex.variable(f"gradient in {name}", *variable.detail.axes) * variable
+            tangent += population.of_u(subjects.of_z(ex.total(term, *term.dims)))
+
+        def gradient(x: Expr) -> Expr:
+            return ex.gradient(density + tangent, x)
+
+        outputs = {name: (gradient(u), u.detail.axes) for name, u in population.u.items()}
+        outputs |= subjects.z_outputs([gradient(z) for z in subjects.z.values()])
+        return Function(outputs | {"log density": (density, ())})
+
+    def _decoding_function(self) -> Function:
+        outputs = {
+            name: (self.model.scope[name], v.dims) for name, v in self.model.variables.items()
+        }
+        outputs |= self.subjects.coordinates.trait_outputs()
+        return Function({n: (self.population.of_u(x), axes) for n, (x, axes) in outputs.items()})
+
+    def _workspace(self, gradient_function: Function, decoding_function: Function) -> Workspace:
+        population, subjects, blocks = (
+            self.population,
+            self.subjects.coordinates,
+            self.subjects.blocks,
+        )
+        # One array holds a flat row and then `u`, so that they share the added variables.
+        n_added, n_u = len(self.added), population.slots.size
+        memory, u_gradient = (
+            aligned_zeros(self.slots.size + n_added + n_u),
+            aligned_zeros(n_added + n_u),
+        )
+        flat, u = memory[: self.slots.size + n_added], memory[self.slots.size :]
+        z, result, trait_gradient = (blocks.zeros(self.subjects.shape[1]) for _ in range(3))
+        value, flat_gradient = aligned_zeros(1), aligned_zeros(self.slots.size)
+
+        outside = self.slots.views(flat_gradient) | subjects.trait_slots.lane_views(trait_gradient)
+        variables = {
+            **{
+                population.u[n].detail.name: x
+                for n, x in population.slots.views(u[n_added:]).items()
+            },
+            **{f"gradient in {name}": x for name, x in outside.items()},
+            **subjects.z_slots.lane_views(z),
+            **population.adapted,
+            **self.subjects.sites.in_lanes,
+        }
+        shared = {
+            "population": Struct(
+                positions.POPULATION,
+                location=self._location,
+                whitening_columns=self._whitening_columns,
+                free=(self._free + n_added) % (n_u + n_added),
+                padded=aligned_zeros(*self._location.shape),
+                u=u,
+                u_gradient=u_gradient,
+            ),
+            "subjects": Struct(
+                positions.SUBJECTS,
+                subject=blocks.subject,
+                position=blocks.position,
+                z=z,
+                result=result,
+            ),
+        }
+
+        def task(function: Function, outputs: Values, value: np.ndarray) -> Struct:
+            table = Call(function, self.subjects.data, variables, outputs)
+            return Struct(positions.TASK, **shared, function=function, table=table, value=value)
+
+        gradients = population.slots.views(u_gradient[n_added:]) | subjects.z_slots.lane_views(
+            result
+        )
+        decoded = self.slots.views(flat) | subjects.trait_slots.lane_views(result)
+
+        def take_gradient(in_flat: np.ndarray, in_traits: np.ndarray) -> None:
+            flat_gradient[:], u_gradient[:n_added] = np.split(in_flat, [self.slots.size])
+            blocks.fill(trait_gradient, in_traits)
+
+        return Workspace(
+            gradient=task(gradient_function, gradients | {"log density": value}, value),
+            decoding=task(decoding_function, decoded, flat),
+            take_gradient=take_gradient,
+            size=self.size,
+            shape=self.subjects.shape,
+        )
+
+    def share[T, R](self, function: Callable[[Evaluator, T], R], parts: Iterable[T]) -> list[R]:
+        """Give each evaluator one of `parts`, in threads."""
+        pairs = zip(self.evaluators, parts, strict=True)
+        return in_threads(lambda pair: function(*pair), pairs, self.cores)
+
+    def decode(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The flat rows and the traits at (chain, draw) positions, which must be contiguous.
+
+        The traits overwrite each position's `z`.
+        """
+        flats = self.share(Evaluator.decode, positions)
+        traits = positions[..., self.size :].reshape(*positions.shape[:2], *self.subjects.shape)
+        return np.array(flats), traits
+
+    def unconstrain(self, flats: np.ndarray) -> np.ndarray:
+        """The population coordinates, before whitening, of flat rows."""
+        return np.c_[
+            self.population.unconstrain(self.slots.views(flats)), flats[:, self.slots.size :]
+        ]
+
+    def flat_at(self, u: np.ndarray) -> np.ndarray:
+        """The flat row at unwhitened population coordinates."""
+        x = np.zeros((1, self.length))
+        x[0, : self.size] = np.linalg.solve(self.whitening, u - self.location)
+        return self.evaluators[0].decode(x)[0]
+
+    def encode(self, u: np.ndarray, traits: np.ndarray) -> np.ndarray:
+        """The position that has these unwhitened population coordinates and traits."""
+        z = self.subjects.z_of(self.flat_at(u), traits)
+        return np.r_[np.linalg.solve(self.whitening, u - self.location), z.ravel()]

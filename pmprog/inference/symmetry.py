@@ -1,75 +1,105 @@
-"""What the likelihood cannot see: a rotation of the sources, and the order of the subtypes."""
+"""What the likelihood cannot see: a rotation of the sources, and the order of the subtypes.
+
+Both act in place, on every variable and trait that runs along the dimension that a term declared.
+"""
 
 import numpy as np
 
+from pmprog.compile.arrays import DRAW
+from pmprog.compile.expressions import FEATURE
 from pmprog.inference.slots import Slots
+from pmprog.model.declarations import Mixture, Rotation
+from pmprog.model.definition import Definition
+from pmprog.model.regression import principal_axes
 from pmprog.resources import in_threads
 
-# Variables whose last axis is the source.
-_ROTATING = ("betas", "source_loadings", "hazard_sources", "subtype_sources", "subtype_sources_raw")
+
+def _along(model: Definition, slots: Slots, dim: str) -> np.ndarray:
+    """(entry, position along `dim`): the slots of all variables that have that dimension."""
+    parts = [
+        np.moveaxis(slots.index[name], v.dims.index(dim), -1).reshape(-1, len(model.coords[dim]))
+        for name, v in model.variables.items()
+        if dim in v.dims
+    ]
+    return np.vstack(parts)
 
 
-def rotate(slots: Slots, flats: np.ndarray, traits: np.ndarray, rotations: np.ndarray) -> None:
-    """Rotate each draw's sources, and every coefficient on them, in place."""
-    for name in _ROTATING:
-        flats[..., slots.index[name]] = flats[..., slots.index[name]] @ rotations
-    sources = traits[..., 2 : 2 + rotations.shape[-1]]
-    for draw in np.ndindex(rotations.shape[:-2]) if traits.size > 1e7 else [...]:  # bounds memory
-        sources[draw] = sources[draw] @ rotations[draw]
+def rotate(
+    model: Definition, slots: Slots, dim: str, flats: np.ndarray, traits: np.ndarray, by: np.ndarray
+) -> None:
+    """`by` has a rotation matrix for each draw."""
+    columns = _along(model, slots, dim)
+    flats[..., columns] = flats[..., columns] @ by
+    for trait in model.traits.values():
+        if trait.dims == (dim,):
+            values = traits[..., trait.place]
+            for draw in np.ndindex(by.shape[:-2]) if traits.size > 1e7 else [...]:  # bounds memory
+                values[draw] = values[draw] @ by[draw]
 
 
-def principal_axes(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lengths and directions, strongest first, of the mean covariance of (..., row, source)."""
-    draws = loadings.reshape(-1, *loadings.shape[-2:])
-    variances, axes = np.linalg.eigh(np.einsum("dis,djs->ij", draws, draws) / len(draws))
-    axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(0)[None], 0))
-    return np.sqrt(np.maximum(variances[::-1], 0)), axes[:, ::-1]
-
-
-def to_triangular(slots: Slots, flats: np.ndarray, traits: np.ndarray) -> np.ndarray:
-    """Rotate draws so that `betas = axes @ factor`, with `factor` lower trapezoidal.
+def to_triangular(
+    model: Definition, slots: Slots, rotation: Rotation, flats: np.ndarray, traits: np.ndarray
+) -> np.ndarray:
+    """Rotate draws so that their matrix is `axes @ factor`, with `factor` lower trapezoidal.
 
     Returns `axes`, the principal axes of the draws.
     """
-    betas = flats[..., slots.index["betas"]]
-    axes = principal_axes(betas)[1]
-    q, r = np.linalg.qr(np.swapaxes(axes.T @ betas, -1, -2))
-    rotate(slots, flats, traits, q * np.where(np.diagonal(r, 0, -2, -1) < 0, -1, 1)[..., None, :])
-    flats[..., slots.index["factor"]] = np.tril(axes.T @ flats[..., slots.index["betas"]])
+    matrix = flats[..., slots.index[rotation.parameter]]
+    axes = principal_axes(matrix)[1]
+    q, r = np.linalg.qr(np.swapaxes(axes.T @ matrix, -1, -2))
+    signs = np.where(np.diagonal(r, 0, -2, -1) < 0, -1, 1)
+    rotate(model, slots, rotation.dim, flats, traits, q * signs[..., None, :])
     return axes
 
 
-def align_sources(slots: Slots, flats: np.ndarray, traits: np.ndarray, cores: int | None) -> None:
+def align_rotation(
+    model: Definition,
+    slots: Slots,
+    rotation: Rotation,
+    flats: np.ndarray,
+    traits: np.ndarray,
+    cores: int | None,
+) -> None:
     """Rotate each draw as near as it goes (Procrustes) to the principal axes of all of them."""
-    loadings = flats[..., slots.index["source_loadings"]]
+    evaluate = model.evaluator(slots.views(flats.reshape(-1, flats.shape[-1])))
+    rows = evaluate(model.scope.call(rotation.loadings)).along([DRAW, FEATURE, rotation.dim])
+    loadings = rows.reshape(*flats.shape[:2], *rows.shape[1:])
     lengths, axes = principal_axes(loadings)
     reference = (axes * lengths)[:, : loadings.shape[-1]]
 
     def align(chain: int) -> None:
         u, _, vt = np.linalg.svd(np.swapaxes(loadings[chain], -1, -2) @ reference)
-        rotate(slots, flats[chain], traits[chain], u @ vt)
+        rotate(model, slots, rotation.dim, flats[chain], traits[chain], u @ vt)
 
     in_threads(align, range(len(flats)), cores)
 
 
-def align_subtypes(slots: Slots, flats: np.ndarray) -> None:
-    """Give each subtype the same label in every draw, in place, with the largest first.
+def _class_places(
+    model: Definition, slots: Slots, mixture: Mixture, rows: np.ndarray
+) -> np.ndarray:
+    """(draw, class, coordinate): the traits' centres in units of their spreads, and log shares."""
+    values = slots.views(rows)
+    evaluate, parts = model.evaluator(values), [np.log(values[mixture.shares])[..., None] / 2]
+    for trait in model.traits.values():
+        if mixture.dim in trait.centre.dims:
+            offset = model.without_covariates(trait.centre - model.across_classes(trait.centre))
+            found = evaluate(offset).along([DRAW, mixture.dim, *trait.dims])
+            parts.append(found.reshape(*found.shape[:2], -1) / evaluate(trait.spread).array.mean())
+    return np.concatenate(parts, -1)
 
-    Each draw's subtypes are matched to a reference by their offsets, and the reference moves to
-    the mean of the matched draws. The sources must be aligned already.
+
+def align_classes(model: Definition, slots: Slots, mixture: Mixture, flats: np.ndarray) -> None:
+    """Give each class the same label in every draw, with the largest first.
+
+    Each draw's classes are matched to a reference by their centres, and the reference moves to the
+    mean of the matched draws. Any rotation must be aligned already.
     """
     from scipy.optimize import linear_sum_assignment
 
-    rows, at = flats.reshape(-1, flats.shape[-1]), slots.index
-    names = [name for name in at if name.startswith("subtype_")]
-    columns = np.column_stack([at[name] for name in names])
-    shares = rows[:, at["subtype_share"]]
-    scaled = [
-        rows[:, at[f"subtype_{name}"], None] / rows[:, at[f"{name}_std"]].mean()
-        for name in ("xi", "tau")
-    ]
-    places = np.concatenate(
-        [*scaled, rows[:, at["subtype_sources"]], np.log(shares)[..., None] / 2], -1
+    rows = flats.reshape(-1, flats.shape[-1])
+    shares, places = (
+        rows[:, slots.index[mixture.shares]],
+        _class_places(model, slots, mixture, rows),
     )
     reference, draws = places[np.argmax(shares.min(1))], np.arange(len(rows))[:, None]
     for _ in range(3):
@@ -77,4 +107,5 @@ def align_subtypes(slots: Slots, flats: np.ndarray) -> None:
         order = np.array([linear_sum_assignment(cost)[1] for cost in distances])
         reference = places[draws, order].mean(0)
     order = order[:, np.argsort(-shares[draws, order].mean(0))]
+    columns = _along(model, slots, mixture.dim).T
     rows[:, columns] = rows[:, columns][draws, order]

@@ -5,21 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmprog.inference.kernel import memory, metropolis, subjects
-from pmprog.inference.subject_block import SubjectBlock
-from pmprog.native.bundle import Bundle
+from pmprog.inference import metropolis
+from pmprog.inference.subject_density import SubjectDensity
+from pmprog.native.routines import run
+from pmprog.native.structs import Struct
 
 _PROPOSALS = 100_000  # held at a time
 _BURN_IN = 10
 _LEAST_STEP, _MOST_STEP = 0.08, 0.6
 
 
-class Gait(NamedTuple):
-    """What a chain does under each draw. See `kernel.metropolis`."""
+class Steps(NamedTuple):
+    """What a chain does under each draw. See `metropolis`."""
 
-    jumps: int
+    proposals: int
     dof: float
-    glides: int
+    hamiltonian: int
 
 
 class Frame(NamedTuple):
@@ -53,80 +54,93 @@ class Walk(NamedTuple):
 
 
 def _student(shape: tuple[int, ...], dof: float, rng: np.random.Generator) -> np.ndarray:
-    """Multivariate Student-t draws along the last axis."""
+    """Multivariate Student-t draws along the last axis but one."""
     z = rng.standard_normal(shape)
-    z *= np.sqrt(dof / rng.chisquare(dof, (*shape[:-1], 1)))
+    z *= np.sqrt(dof / rng.chisquare(dof, (*shape[:-2], 1, shape[-1])))
     return z
 
 
 def _random_numbers(
-    draws: int, shape: tuple[int, int], gait: Gait, rng: np.random.Generator
+    draws: int, shape: tuple[int, int], steps: Steps, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Step sizes vary from glide to glide, so that they need no tuning."""
-    jumps, glides = (draws, gait.jumps, shape[0]), (draws, gait.glides, shape[0])
-    steps = _LEAST_STEP * (_MOST_STEP / _LEAST_STEP) ** rng.random(glides)
+    """With the subject last. Step sizes vary from step to step, so that they need no tuning."""
+    proposals, hamiltonian = (
+        (draws, steps.proposals, shape[0]),
+        (draws, steps.hamiltonian, shape[0]),
+    )
     return {
-        "proposals": _student((*jumps, shape[1]), gait.dof, rng),
-        "thresholds": -rng.standard_exponential(jumps),
-        "log_weights": np.empty(jumps),
-        "momenta": rng.standard_normal((*glides, shape[1])),
-        "glides": np.stack([steps, -rng.standard_exponential(glides)], -1),
+        "proposals": _student((*proposals[:2], *shape[::-1]), steps.dof, rng),
+        "thresholds": -rng.standard_exponential(proposals),
+        "momenta": rng.standard_normal((*hamiltonian[:2], *shape[::-1])),
+        "energy_thresholds": -rng.standard_exponential(hamiltonian),
+        "step_sizes": _LEAST_STEP * (_MOST_STEP / _LEAST_STEP) ** rng.random(hamiltonian),
     }
 
 
-def _effective_size(moved: np.ndarray, path: np.ndarray, gait: Gait) -> np.ndarray:
-    """A jump gives a fresh value or repeats the last. A glide may also move only a little."""
+def _effective_size(moved: np.ndarray, path: np.ndarray, steps: Steps) -> np.ndarray:
+    """A proposal gives a fresh value or repeats the last. A Hamiltonian step may move a little."""
     draw = np.arange(len(moved))[:, None]
     repeats = draw - np.maximum.accumulate(draw * moved, axis=0)
     size = len(moved) ** 2 / (2 * repeats + 1).sum(0)
-    if not gait.glides:
+    if not steps.hamiltonian:
         return size
     gaps = path - path.mean(0)
     rho = ((gaps[1:] * gaps[:-1]).sum(0) / (np.square(gaps).sum(0) + 1e-300)).max(-1).clip(0)
     return np.minimum(size, len(path) * (1 - rho) / (1 + rho))
 
 
-def _chains(block: SubjectBlock, frame: Frame, gait: Gait, rng: np.random.Generator) -> Bundle:
-    chains = Bundle(metropolis.WALK, subjects=block.workspace(), subjects_routine=subjects.subjects)
-    chains["subjects"].update(mode=memory.DENSITY)
-    if gait.glides:
-        chains.update(sloped=block.workspace(), glide=metropolis.glide)
-        chains["sloped"].update(value=chains["subjects"]["value"])
-    chains.update(
-        shift=frame.shift,
-        shear=frame.shear,
-        dof=[gait.dof],
-        u=rng.standard_normal(block.shape),
-        state=np.zeros((block.shape[0], 2)),
-        trial=np.zeros(block.shape),
+def _walk(subjects: SubjectDensity, frame: Frame, steps: Steps, rng: np.random.Generator) -> Struct:
+    blocks, density = subjects.blocks, subjects.density_call
+    arrays = ("flat", "z", "z_gradient", "traits", "log_density")
+    target = Struct(metropolis.TARGET, **{name: getattr(subjects, name) for name in arrays})
+    target.update(density=density.function, density_table=density)
+    if steps.hamiltonian:
+        target.update(
+            gradient=subjects.gradient_call.function, gradient_table=subjects.gradient_call
+        )
+    chains = Struct(
+        metropolis.CHAINS,
+        shift=blocks.to_lanes(frame.shift),
+        shear=blocks.to_lanes(frame.shear),
+        dof=[steps.dof],
+        u=blocks.to_lanes(rng.standard_normal(subjects.shape)),
+        trial=blocks.zeros(subjects.shape[1]),
+        log_weight=blocks.zeros(),
+        log_density=blocks.zeros(),
     )
-    return chains
+    return Struct(metropolis.WALK, target=target, chains=chains)
 
 
 def walk(
-    block: SubjectBlock, flats: np.ndarray, frame: Frame, gait: Gait, rng: np.random.Generator
+    subjects: SubjectDensity,
+    flats: np.ndarray,
+    frame: Frame,
+    steps: Steps,
+    rng: np.random.Generator,
 ) -> Walk:
     """One draw of each subject for each row of `flats`."""
-    (n, size), dof, chains = block.shape, gait.dof, _chains(block, frame, gait, rng)
-    traits, path = (np.empty((len(flats), n, size)) for _ in range(2))
-    moved, evidence = np.zeros((len(flats), n)), np.full(n, -np.inf)
-    batch = max(_PROPOSALS // (gait.jumps * n), _BURN_IN)
+    (n, size), dof, job = subjects.shape, steps.dof, _walk(subjects, frame, steps, rng)
+    lanes, position = subjects.blocks.subject, subjects.blocks.position
+
+    def by_subject(values: np.ndarray) -> np.ndarray:
+        return values.reshape(*values.shape[:-2], -1).take(position, -1)
+
+    traits, path = (np.empty((len(flats), size, *lanes.shape)) for _ in range(2))
+    moved, evidence = np.zeros((len(flats), *lanes.shape)), np.full(n, -np.inf)
+    batch = max(_PROPOSALS // (steps.proposals * lanes.size), _BURN_IN)
     burn_in = slice(0, _BURN_IN)
     for part in [burn_in, *(slice(i, i + batch) for i in range(0, len(flats), batch))]:
-        moved[part] = 0
-        chains.update(
-            population=flats[part, : block.slots.n_shared],
-            **_random_numbers(len(flats[part]), block.shape, gait, rng),
-            path=path[part],
-            traits=traits[part],
-            moved=moved[part],
-        )
-        chains.run(metropolis.walk)
+        moved[part], numbers = 0, _random_numbers(len(flats[part]), subjects.shape, steps, rng)
+        job.update(**{name: values.take(lanes, -1) for name, values in numbers.items()})
+        job.update(population=flats[part], log_weights=np.empty_like(job["thresholds"]))
+        job.update(path=path[part], traits=traits[part], moved=moved[part])
+        run(metropolis.walk, job)
         if part is not burn_in:
-            log_weights = np.fmax(chains["log_weights"], -1e300)
+            log_weights = np.fmax(by_subject(job["log_weights"]), -1e300)
             top = log_weights.max((0, 1))
             evidence = np.logaddexp(evidence, top + np.log(np.exp(log_weights - top).sum((0, 1))))
     constant = math.lgamma(dof / 2) - math.lgamma((dof + size) / 2)
-    constant += size / 2 * math.log(dof * math.pi) - math.log(len(flats) * gait.jumps)
-    ess = _effective_size(moved, path, gait)
+    constant += size / 2 * math.log(dof * math.pi) - math.log(len(flats) * steps.proposals)
+    traits, path = (by_subject(x).swapaxes(1, 2) for x in (traits, path))
+    ess = _effective_size(by_subject(moved), path, steps)
     return Walk(traits, ess, evidence + constant + frame.log_volume, path)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from pmprog.data.cohort import Cohort
-from pmprog.data.outcomes import Outcome
-from pmprog.model.spec import Spec
+from pmprog.model.definition import Measurement
 
 
 def cells(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
@@ -13,19 +12,12 @@ def cells(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
     return visit, feature
 
 
-def groups(spec: Spec, cohort: Cohort) -> dict[str, tuple[Outcome, np.ndarray]]:
-    """Features that are measured alike: one of them, and the positions of all their cells.
+def positions(measurement: Measurement, cohort: Cohort) -> np.ndarray:
+    """Where a measurement's cells are among all."""
+    return np.flatnonzero(np.isin(cells(cohort)[1], measurement.features))
 
-    The key names the observed variable: `y` if there is one group, else `y_gaussian_0` and so on.
-    """
-    alike: dict[tuple[object, ...], list[int]] = {}
-    for k, o in enumerate(spec.outcomes):
-        alike.setdefault((o.family, o.linear, o.steps, o.model_limits), []).append(k)
-    feature = cells(cohort)[1]
-    return {
-        "y" if len(alike) == 1 else f"y_{key[0]}_{members[0]}": (
-            spec.outcomes[members[0]],
-            np.flatnonzero(np.isin(feature, members)),
-        )
-        for key, members in alike.items()
-    }
+
+def observed(measurement: Measurement, y: np.ndarray) -> np.ndarray:
+    """Values on the model's scale as the family's distribution has them, such as in whole steps."""
+    family = measurement.family
+    return np.round(y * family.multiplier(measurement.outcome)) if family.discrete else y

@@ -1,156 +1,190 @@
-"""The model in PyMC. `build_graph` is its definition, and tests hold the sampler to it."""
+"""The model in PyMC: each variable of its `Definition`, with the formulas as tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from pmprog.compile.arrays import ROW, Evaluator, Labelled, in_pytensor
+from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
-from pmprog.data.events import Causes, Exposure
-from pmprog.model import curves
-from pmprog.model.cells import cells, groups
-from pmprog.model.families import FAMILIES
-from pmprog.model.hazard import Hazard, hazard, observed_causes, quadrature
-from pmprog.model.parameters import Parameter, parameters
+from pmprog.model.cells import cells, observed, positions
+from pmprog.model.composition import define
+from pmprog.model.declarations import Parameter
+from pmprog.model.definition import VISIT, Definition, Measurement, visit_data
 from pmprog.model.spec import Spec
 
 
 def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
-    """The whole model, in the order of the equations in the manual."""
-    coords = {name: labels for name, labels in spec.coords.items() if labels}
-    with pm.Model(coords=coords | {"subject": list(cohort.ids)}) as model:
-        p = {name: declare_prior(name, parameter) for name, parameter in parameters(spec).items()}
-
-        # The typical course. A linear feature has the intercept g and a metric of 1.
-        log_g, g_linear = pt.zeros(len(spec.outcomes)), p.get("g_linear", 0.0)
-        if "log_g_mean" in p:
-            log_g = pm.Normal("log_g", p["log_g_mean"], spec.log_g_std, dims="feature")
-        g = pm.Deterministic("g", pt.where(spec.linear, g_linear, pt.exp(log_g)), dims="feature")
-        metric = pt.where(spec.linear, 1.0, curves.metric(pt.exp(log_g)))
-        intercept = pt.where(spec.linear, g, -log_g)
-        if spec.curve == "shared_speed":
-            own, shared = p.get("log_v0_linear", 0.0), p["log_speed"] - pt.log(metric)
-            p["log_v0"] = pm.Deterministic(
-                "log_v0", pt.where(spec.linear, own, shared), dims="feature"
-            )
-        v0 = pm.Deterministic("v0", pt.exp(p["log_v0"]), dims="feature")
-
-        # Each subject's time shift, log acceleration and sources.
-        tau_centre, xi_centre = p["tau_mean"], 0.0
-        if spec.covariates:
-            tau_centre, xi_centre = (
-                tau_centre + cohort.x @ p["tau_effect"],
-                cohort.x @ p["xi_effect"],
-            )
-        if spec.n_subtypes == 1:
-            tau = pm.Normal("tau", tau_centre, p["tau_std"], dims="subject")
-            xi = pm.Normal("xi", xi_centre, p["xi_std"], dims="subject")
-            sources = (
-                pm.Normal("sources", 0, 1, dims=("subject", "source")) if spec.n_sources else None
-            )
-        else:
-            tau, xi, sources = _subtypes(spec, p, tau_centre, xi_centre)
-
-        # Space shifts are orthogonal to the logit-scale speed, so they cannot imitate tau.
-        basis = curves.orthogonal_basis(metric * v0).T / metric
-        space_shifts = pt.zeros((len(cohort), len(spec.outcomes)))
-        if spec.n_sources:
-            mixing = pm.Deterministic(
-                "mixing_matrix", p["betas"].T @ basis, dims=("source", "feature")
-            )
-            space_shifts += sources @ mixing
-        if "gammas" in p:
-            effect = pm.Deterministic(
-                "shift_effect", p["gammas"].T @ basis, dims=("covariate", "feature")
-            )
-            space_shifts += cohort.x @ effect
-
-        # A subject may be faster in some features than in others.
-        if spec.feature_speeds:
-            zeta = pm.Normal("zeta", 0, p["zeta_std"], dims=("subject", "feature"))
-            v0 = v0 * pt.exp(zeta)[cohort.subject]
-
-        # The measurements. Empty cells are left out.
-        rt = pt.exp(xi)[cohort.subject] * (cohort.time - tau[cohort.subject])
-        logit = curves.logit(rt, space_shifts[cohort.subject], metric, v0, intercept)
-        _observe(spec, cohort, logit, p)
-
-        if spec.causes and cohort.events:
-            risk = hazard(p, spec.timing.centre, tau, xi, sources, cohort.x)
-            pm.Potential("event", _event_log_density(risk, cohort.events, spec.causes))
-    return model
+    """The population, then the subjects, then what was observed."""
+    model = define(spec)
+    coords = {name: labels for name, labels in model.coords.items() if labels}
+    coords |= {SUBJECT: list(cohort.ids), VISIT: list(range(len(cohort.time)))}
+    with pm.Model(coords=coords) as graph:
+        tensors = _Tensors(model, cohort)
+        for name, parameter in model.parameters.items():
+            variable = _declare(name, parameter, tensors)
+            if not parameter.used.all():
+                variable = pt.where(parameter.used, variable, parameter.start)
+            tensors.values[name] = Labelled(variable, parameter.dims)
+        for name in model.derived:
+            tensors.by_subject(model.scope[name])
+        _declare_traits(model, tensors)
+        tensors.name_at_visits("rt", model.by_feature(lambda measurement: measurement.rt))
+        tensors.name_at_visits("logit", model.logit)
+        for name, measurement in model.measurements.items():
+            _observe(name, measurement, tensors, cohort)
+        for name, formula in model.likelihoods.items():
+            pm.Potential(name, tensors.by_subject(formula).array)
+    return graph
 
 
-def prior_distribution(parameter: Parameter) -> Any:
-    """The prior as an unnamed PyMC distribution."""
-    prior = parameter.prior
-    return getattr(pm, prior.distribution).dist(**prior.parameters, shape=parameter.used.shape)
+def _tensor(value: Any, axes: Sequence[str]) -> Labelled:
+    return Labelled(pt.as_tensor(np.asarray(value, float)), tuple(axes))
 
 
-def declare_prior(name: str, parameter: Parameter) -> Any:
-    prior, dims = parameter.prior, parameter.dims or None
-    if parameter.positive and np.any(prior.support[0] < 0):
-        return pm.Truncated(name, prior_distribution(parameter), lower=0.0, upper=None, dims=dims)
-    return getattr(pm, prior.distribution)(name, **prior.parameters, dims=dims)
+class _Tensors:
+    """Formulas as tensors: by subject, by visit, or at some cells."""
+
+    def __init__(self, model: Definition, cohort: Cohort) -> None:
+        self._model, self._subject = model, cohort.subject
+        self.values = {name: _tensor(*value) for name, value in model.constants.items()}
+        for symbol, read in model.subject_data.items():
+            self.values[symbol.detail.name] = _tensor(read(cohort), symbol.detail.axes)
+        given = visit_data(cohort.time, cohort.columns)
+        self._at_visits = {x: _tensor(np.nan_to_num(v), [VISIT]) for x, v in given.items()}
+        self.by_subject = Evaluator(self._symbol, in_pytensor)
+        self.by_visit = Evaluator(self._at_visit, in_pytensor)
+
+    def _symbol(self, x: Expr) -> Labelled | None:
+        if x.op != "symbol":
+            return _tensor(x.detail, ()) if x.op == "constant" else None
+        name, dims, _ = x.detail
+        if name not in self.values:
+            value = self.by_subject(self._model.formulas[name]).along(dims)
+            self.values[name] = Labelled(pm.Deterministic(name, value, dims=dims), dims)
+        return self.values[name]
+
+    def _at_visit(self, x: Expr) -> Labelled | None:
+        if VISIT in x.dims:
+            return self._at_visits.get(x)
+        return self.by_subject(x).by_row({SUBJECT: self._subject}, VISIT)
+
+    def name_at_visits(self, name: str, formula: Expr) -> None:
+        """Users can reach it as `graph[name]`. It is large, so samplers do not record it."""
+        dims = (VISIT, FEATURE) if FEATURE in formula.dims else (VISIT,)
+        tensor = self.by_visit(formula).along(dims).copy(name=name)
+        pm.modelcontext(None).add_named_variable(tensor, dims)
+        self._at_visits[formula] = Labelled(tensor, dims)
+        for measurement in self._model.measurements.values():
+            own = getattr(measurement, name)
+            if name == "logit":  # a feature's own formula gives the same at its own cells
+                self._at_visits[own] = Labelled(tensor, dims)
+        self.by_visit = Evaluator(self._at_visit, in_pytensor)
+
+    def at_cells(self, formula: Any, visit: np.ndarray, feature: np.ndarray) -> Any:
+        """With the cells first, and any further dimension after them."""
+        if not isinstance(formula, Expr):
+            return formula
+
+        def known(x: Expr) -> Labelled | None:
+            if VISIT in x.dims and x not in self._at_visits:
+                return None
+            return self.by_visit(x).by_row({VISIT: visit, FEATURE: feature})
+
+        value = Evaluator(known, in_pytensor)(formula)
+        return value.along([ROW, *(axis for axis in value.axes if axis != ROW)])
 
 
-def _subtypes(spec: Spec, p: dict[str, Any], tau_centre: Any, xi_centre: Any) -> tuple[Any, ...]:
-    """`tau`, `xi` and the sources from a mixture whose offsets have a share-weighted mean of 0."""
-    shares = pm.Deterministic(
-        "subtype_share", pt.special.softmax(p["subtype_logit"], axis=-1), dims="subtype"
+def _declare(name: str, parameter: Parameter, tensors: _Tensors) -> Any:
+    """On a positive parameter, a prior that allows negative values is truncated at zero."""
+    prior, dims, shape = parameter.prior, parameter.dims or None, parameter.used.shape
+    kind, arguments = getattr(pm, prior.distribution), dict[str, Any](prior.parameters)
+    if parameter.around:
+        arguments["mu"] = tensors.values[parameter.around].array
+    truncated = parameter.positive and np.any(prior.support[0] < 0)
+    if truncated and prior.distribution in ("TruncatedNormal", "Uniform"):
+        arguments["lower"], truncated = parameter.bounds[0], False
+    if parameter.used.all():
+        if truncated:
+            return pm.Truncated(name, kind.dist(**arguments, shape=shape), lower=0.0, dims=dims)
+        return kind(name, **arguments, dims=dims)
+
+    def distribution(*values: Any) -> Any:
+        whole = kind.dist(**dict(zip(arguments, values, strict=False)), shape=shape)
+        return pm.Truncated.dist(whole, lower=0.0) if truncated else whole
+
+    def log_density(value: Any, *values: Any) -> Any:
+        """A fit has NaN in the unused entries, which then count for nothing."""
+        known = pt.where(pt.isnan(value), inside, value)
+        return pt.where(pt.isnan(value), 0.0, pm.logp(distribution(*values), known))
+
+    inside = parameter.inside(parameter.start)
+    return pm.CustomDist(
+        name,
+        *arguments.values(),
+        dist=distribution,
+        logp=log_density,
+        support_point=lambda *_: pt.as_tensor(inside),
+        default_transform=_transform(parameter),
+        class_name=prior.distribution,
+        dims=dims,
     )
-    offsets = []
-    for name in ("subtype_xi", "subtype_tau", "subtype_sources")[: 2 + bool(spec.n_sources)]:
-        raw = p[f"{name}_raw"]
-        dims = ("subtype", "source")[: raw.ndim]
-        offsets.append(
-            pm.Deterministic(name, raw - shares @ raw, dims=dims).reshape((spec.n_subtypes, -1))
-        )
-    means = pt.concatenate(offsets, axis=1)
-    spread = pt.diag(pt.stack([p["xi_std"], p["tau_std"], *[1.0] * spec.n_sources]))
-    pm.modelcontext(None).add_coord("trait", spec.traits[: spec.sources.stop])
-    components = [pm.MvNormal.dist(means[c], chol=spread) for c in range(spec.n_subtypes)]
-    deviation = pm.Mixture("deviation", shares, components, dims=("subject", "trait"))
-    tau = pm.Deterministic("tau", tau_centre + deviation[:, 1], dims="subject")
-    xi = pm.Deterministic("xi", xi_centre + deviation[:, 0], dims="subject")
-    if not spec.n_sources:
-        return tau, xi, None
-    return tau, xi, pm.Deterministic("sources", deviation[:, 2:], dims=("subject", "source"))
 
 
-def _observe(spec: Spec, cohort: Cohort, logit: Any, p: dict[str, Any]) -> None:
-    """One observed variable for each group of features that are measured alike."""
-    if spec.n_gaps:
-        rows = pt.zeros((len(spec.outcomes), spec.n_gaps + 1))
-        for k, outcome in enumerate(spec.outcomes):
-            if outcome.family == "ordinal":
-                rows = rows[k, : outcome.steps].set(
-                    curves.cutpoints(p["cut_gaps"][k, : outcome.steps - 1])
-                )
-        p = p | {"cutpoints": pm.Deterministic("cutpoints", rows, dims=("feature", "cut"))}
-    visit, feature = cells(cohort)
-    for name, (outcome, chosen) in groups(spec, cohort).items():
-        family, j, k = FAMILIES[outcome.family], visit[chosen], feature[chosen]
-        own = {key: p[key][k] for key in family.parameters}
-        distribution, arguments = family.declare(pm, outcome, logit[j, k], own)
-        y = (
-            np.round(cohort.y[j, k] * outcome.steps).astype(int)
-            if outcome.steps
-            else cohort.y[j, k]
-        )
-        dim = name.replace("y", "cell", 1)
-        pm.modelcontext(None).add_coord(dim, chosen)
-        lower, upper = (x if np.isfinite(x) else None for x in outcome.model_limits)
-        if lower is None and upper is None:
-            distribution(name, **arguments, observed=y, dims=dim)
+def _transform(parameter: Parameter) -> Any:
+    lower, upper = (x if np.isfinite(x).all() else None for x in parameter.bounds)
+    if upper is None and (lower is None or not lower.any()):
+        return None if lower is None else pm.distributions.transforms.log
+    return pm.distributions.transforms.Interval(bounds_fn=lambda *_: (lower, upper))
+
+
+def _declare_traits(model: Definition, tensors: _Tensors) -> None:
+    """Under a mixture, each trait is drawn given those before it, which tell of the class."""
+    mixture = model.mixture
+    log_weights = pt.log(tensors.values[mixture.shares].array) if mixture else 0.0
+    for name, trait in model.traits.items():
+        dims = (SUBJECT, *trait.dims)
+        centre, spread = tensors.by_subject(trait.centre), tensors.by_subject(trait.spread)
+        if not mixture or mixture.dim not in centre.axes:
+            variable = pm.Normal(name, centre.along(dims), spread.along(dims), dims=dims)
         else:
-            pm.Censored(name, distribution.dist(**arguments), lower, upper, observed=y, dims=dim)
+            shape = (len(pm.modelcontext(None).coords[SUBJECT]), *model.shape(trait.dims))
+            centres = centre.along([mixture.dim, *dims])
+            classes = [
+                _normal(pt.broadcast_to(centres[c], shape), spread.along(trait.dims), shape)
+                for c in range(len(model.coords[mixture.dim]))
+            ]
+            weights = pt.special.softmax(log_weights, axis=-1)
+            variable = pm.Mixture(name, weights, classes, dims=dims)
+            log_weights += pt.stack([pm.logp(one, variable) for one in classes], axis=-1)
+        tensors.values[name] = Labelled(variable, dims)
 
 
-def _event_log_density(risk: Hazard, events: Exposure, causes: Causes) -> Any:
-    """Survival from entry, times the hazard of the cause seen, summed over when it could be."""
-    times, weights = quadrature(events)
-    happened = risk.log(times) * observed_causes(events, len(causes.codes))
-    avoided = risk.cumulative(events.entry, times) * events.at_risk(causes)
-    return pt.logsumexp(np.log(weights) + (happened - avoided).sum(-1), axis=0)
+def _normal(centre: Any, spread: Any, shape: tuple[int, ...]) -> Any:
+    """One distribution for each subject, over all of a trait's entries."""
+    if len(shape) == 1:
+        return pm.Normal.dist(centre, spread)
+    return pm.MvNormal.dist(centre, chol=spread * np.eye(shape[1]))
+
+
+def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Cohort) -> None:
+    """Empty cells are left out."""
+    outcome, family, chosen = (
+        measurement.outcome,
+        measurement.family,
+        positions(measurement, cohort),
+    )
+    visit, feature = (index[chosen] for index in cells(cohort))
+    kind, formulas = family.distribution(outcome, measurement.location, measurement.own)
+    arguments = {key: tensors.at_cells(x, visit, feature) for key, x in formulas.items()}
+    y = observed(measurement, cohort.y[visit, feature]).astype(int if family.discrete else float)
+    dim, distribution = name.replace("y", "cell", 1), getattr(pm, kind)
+    pm.modelcontext(None).add_coord(dim, chosen)
+    lower, upper = (x if np.isfinite(x) else None for x in outcome.model_limits)
+    if lower is None and upper is None:
+        distribution(name, **arguments, observed=y, dims=dim)
+    else:
+        pm.Censored(name, distribution.dist(**arguments), lower, upper, observed=y, dims=dim)

@@ -1,14 +1,23 @@
-"""The hazard of each cause, written once for NumPy arrays and for PyTensor variables."""
+"""The hazard of each cause, for NumPy arrays and expressions alike."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmprog.data.events import Exposure
-from pmprog.model.curves import backend
 
 NODES = 8
+_HIGHEST = 300.0  # of a log hazard
+
+
+def cumulative_hazard(level: Any, rate: Any, start: Any, end: Any) -> Any:
+    """The integral of `exp(level + rate * t)`. Where it hardly grows, a series keeps the digits."""
+    first, last = (np.exp(np.minimum(level + rate * t, _HIGHEST)) for t in (start, end))
+    growth = rate * (end - start)
+    small = growth * growth < 1e-4
+    series = 1 + growth * (1 / 2 + growth * (1 / 6 + growth * (1 / 24 + growth * (1 / 120))))
+    mean = np.where(small, first * series, (last - first) / np.where(small, 1.0, growth))
+    return (end - start) * np.maximum(mean, np.minimum(first, last))  # both may be at the limit
 
 
 class Hazard(NamedTuple):
@@ -17,33 +26,16 @@ class Hazard(NamedTuple):
     Times have the shape of `level` without that axis, or one that broadcasts against it.
     """
 
-    level: Any
-    rate: Any
+    level: np.ndarray
+    rate: np.ndarray
     centre: float
 
-    def log(self, t: Any) -> Any:
+    def log(self, t: np.ndarray) -> np.ndarray:
         return self.level + self.rate * (t[..., None] - self.centre)
 
-    def cumulative(self, start: Any, end: Any) -> Any:
-        xp = backend(self.level)
-        width = (end - start)[..., None]
-        growth = xp.abs(self.rate * width) + 1e-12
-        peak = xp.minimum(xp.maximum(self.log(start), self.log(end)), 300.0)
-        return xp.exp(peak) * width * -xp.expm1(-growth) / growth
-
-
-def hazard(p: Mapping[str, Any], centre: float, tau: Any, xi: Any, sources: Any, x: Any) -> Hazard:
-    """The log hazard is linear in time, reparametrised time, `xi`, the sources and covariates.
-
-    The subjects' arrays end in (subject,) or (subject, source), and those in `p` broadcast
-    against (subject, cause) or (subject, cause, source).
-    """
-    pace = p["hazard_rt"] * backend(xi).exp(xi)[..., None]
-    level = p["hazard_log_rate"] + pace * (centre - tau)[..., None] + p["hazard_xi"] * xi[..., None]
-    for name, values in (("hazard_sources", sources), ("hazard_effect", x)):
-        if name in p:
-            level = level + (p[name] * values[..., None, :]).sum(-1)
-    return Hazard(level, p["hazard_time"] + pace, centre)
+    def cumulative(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        times = (t[..., None] - self.centre for t in (start, end))
+        return cumulative_hazard(self.level, self.rate, *times)
 
 
 def quadrature(events: Exposure) -> tuple[np.ndarray, np.ndarray]:

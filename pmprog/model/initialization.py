@@ -7,7 +7,8 @@ import numpy as np
 from pmprog.data.cohort import Cohort
 from pmprog.data.grouping import pooled_slope, trends
 from pmprog.model import curves
-from pmprog.model.parameters import parameters
+from pmprog.model.composition import define
+from pmprog.model.families import on_curve_scale
 from pmprog.model.spec import Spec
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def empirical_values(
         return float(values.mean() if rng is None else rng.normal(values.mean(), values.std()))
 
     levels, slopes = np.empty((2, len(spec.outcomes)))
-    for k, y in enumerate(cohort.y.T):
+    for k, y in enumerate(on_curve_scale(spec.outcomes, cohort.y).T):
         mean, slope, leverage = trends(cohort.subject, cohort.time, y)
         levels[k] = typical(mean)
         slopes[k] = typical(slope) if leverage.any() else pooled_slope(cohort.time, y)[0]
@@ -55,8 +56,8 @@ def starting_point(spec: Spec, empirical: dict[str, Any]) -> dict[str, np.ndarra
     """A value for every free population variable of the PyMC model, under its name there."""
     speeds = dict.fromkeys(("log_v0", "log_v0_linear"), empirical["log_v0_mean"])
     given = empirical | speeds | {"betas": empirical.get("betas_mean")}
-    point = {name: p.inside(given.get(name, p.start)) for name, p in parameters(spec).items()}
-    return point | ({"log_g": point["log_g_mean"]} if "log_g_mean" in point else {})
+    given["log_g"] = empirical["log_g_mean"]
+    return {name: p.inside(given.get(name, p.start)) for name, p in define(spec).parameters.items()}
 
 
 class LogisticInitializationMixin:

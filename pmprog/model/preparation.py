@@ -19,13 +19,22 @@ from pmprog.data.names import find_column, has_column
 from pmprog.data.outcomes import resolve
 from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
 from pmprog.errors import InputError
+from pmprog.model.columns import ColumnSummary
+from pmprog.model.composition import define
 from pmprog.model.initialization import METHODS, empirical_values
-from pmprog.model.parameters import parameters
 from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec
+from pmprog.model.term import Term
 from pmprog.model.timing import learn_timing
 
 MOST_SUBTYPES = 8
+
+
+def checked_terms(terms: Any) -> tuple[Term, ...]:
+    terms = [terms] if isinstance(terms, Term) else terms or ()
+    if not (isinstance(terms, Sequence) and all(isinstance(term, Term) for term in terms)):
+        raise InputError(f"terms must be a list of pmprog.Term, made in Python; got {terms!r}.")
+    return tuple(terms)
 
 
 @dataclass
@@ -41,8 +50,10 @@ class Settings:
     initialization_method: str = "default"
     missing_covariates: str = field(default="error", kw_only=True)
     feature_speeds: bool = field(default=False, kw_only=True)
+    terms: Sequence[Term] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        self.terms = checked_terms(self.terms)
         if isinstance(self.features, str):
             self.features = [self.features]
         elif self.features is not None and not isinstance(self.features, Mapping):
@@ -125,6 +136,8 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     anchors = [read["options"].get(key) for key in ("baseline_age", "birth_date")]
     used = {"ID", "TIME", *ANCHOR_COLUMNS, *(find_column(visits, name) for name in others)}
     used |= {find_column(visits, name) for name in anchors if name and has_column(visits, name)}
+    read_by_terms = [name for term in settings.terms for name in term.column_names.values()]
+    used |= {find_column(visits, name) for name in read_by_terms if has_column(visits, name)}
 
     covariates, dropped = None, 0
     if formula:
@@ -164,11 +177,17 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         log_g_std=log_g_std,
         reading=read["options"],
         feature_speeds=bool(settings.feature_speeds),
+        user_terms=tuple(settings.terms),
     )
+    cohort = spec.with_columns(cohort, visits)
     initial = empirical_values(spec, cohort)
     centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
-    spec = replace(spec, centres={name: initial[name].tolist() for name in sorted(centred)})
-    parameters(spec)  # refuses a prior that the model does not have
+    spec = replace(
+        spec,
+        centres={name: initial[name].tolist() for name in sorted(centred)},
+        columns={name: ColumnSummary.of(x, cohort) for name, x in cohort.columns.items()},
+    )
+    define(spec)  # refuses a prior or a term that does not suit the model
     notes = {
         "unused_columns": [name for name in visits if name not in used and name not in features],
         "dropped_subjects": dropped,

@@ -29,6 +29,8 @@ _DISTRIBUTIONS: dict[str, tuple[Any, ...]] = {
     "Uniform": (_UNIT, "[lower] [upper]"),
     "Beta": (_UNIT, "alpha beta"),
 }
+# The power of each argument that is a width.
+_WIDTHS = {"sigma": 1, "s": 1, "b": 1, "scale": 1, "beta": 1, "tau": -0.5, "lam": -0.5}
 
 
 def _check_names(distribution: str, given: set[str]) -> None:
@@ -75,12 +77,23 @@ class Prior:
         return self.parameters.get("lower", lower), self.parameters.get("upper", upper)
 
     @property
-    def gaussian(self) -> tuple[Any, Any] | None:
-        """`(mu, sigma)` if the variable or its logarithm is normal, else None."""
-        given = self.parameters
-        if self.distribution in ("Normal", "LogNormal") and set(given) <= {"mu", "sigma"}:
-            return given.get("mu", 0.0), given.get("sigma", 1.0)
-        return None
+    def typical(self) -> tuple[Any, Any]:
+        """A rough centre, which lies inside the support, and a rough width."""
+        given, (lower, upper) = self.parameters, self.support
+        widths = [given[name] ** power for name, power in _WIDTHS.items() if name in given]
+        width = widths[0] if widths else 1.0
+        if self.distribution == "LogNormal":
+            return (np.exp(given.get("mu", 0.0)),) * 2
+        if np.isfinite(lower).all() and np.isfinite(upper).all():
+            return (lower + upper) / 2, (upper - lower) / 2
+        if self.distribution == "Exponential" and "lam" in given:
+            width = 1 / given["lam"]
+        elif self.distribution == "Gamma" and "beta" in given:
+            width = given["alpha"] / given["beta"]
+        centre = given.get("alpha" if self.distribution == "Cauchy" else "mu", 0.0)
+        return np.where(
+            centre <= lower, lower + width, np.minimum(centre, upper - width / 4)
+        ), width
 
     def to_json(self) -> dict[str, Any]:
         return {"distribution": self.distribution} | {

@@ -40,3 +40,11 @@ def regression(y: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def fitted(line: np.ndarray, x: np.ndarray) -> np.ndarray:
     """The values at `x` of a `regression`."""
     return line[0] + x @ line[1:]
+
+
+def principal_axes(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lengths and directions, strongest first, of the mean covariance of (..., row, column)."""
+    draws = loadings.reshape(-1, *loadings.shape[-2:])
+    variances, axes = np.linalg.eigh(np.einsum("dis,djs->ij", draws, draws) / len(draws))
+    axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(0)[None], 0))
+    return np.sqrt(np.maximum(variances[::-1], 0)), axes[:, ::-1]

@@ -1,7 +1,7 @@
 """Everything that defines a model apart from its data. It holds nothing about any one subject."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,10 @@ from pmprog.data.covariates import Covariates
 from pmprog.data.events import Causes, Event
 from pmprog.data.outcomes import Outcome
 from pmprog.errors import InputError
+from pmprog.model.columns import ColumnSummary, read_columns
+from pmprog.model.edit import Edit
 from pmprog.model.priors import Prior
+from pmprog.model.term import Term
 from pmprog.model.timing import Timing
 
 
@@ -35,6 +38,14 @@ class Spec:
     reading: dict[str, Any] = field(default_factory=dict)
     """The options of `read_visits` for the training table."""
     feature_speeds: bool = False
+    user_terms: tuple[Term, ...] = ()
+    columns: dict[str, ColumnSummary] = field(default_factory=dict)
+    """Those that the terms read."""
+    edit: Edit | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the composed model, which is kept here and is quick to make again."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def names(self) -> list[str]:
@@ -46,40 +57,11 @@ class Spec:
         anchors = filter(None, map(self.reading.get, ("baseline_age", "birth_date")))
         covariates = self.covariates.sources if self.covariates else ()
         events = self.causes.event.columns if self.causes else ()
-        return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events]
+        return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events, *self.columns]
 
     @property
     def linear(self) -> np.ndarray:
         return np.array([outcome.linear for outcome in self.outcomes])
-
-    @property
-    def speed_of(self) -> np.ndarray:
-        """For each feature, which of the population's speeds it has.
-
-        Under a shared speed that is number 0, but a line has no logit scale and keeps its own.
-        """
-        if self.curve == "shared_speed":
-            return self.linear.cumsum() * self.linear
-        return np.arange(len(self.outcomes))
-
-    @property
-    def traits(self) -> list[str]:
-        """A subject's parameters in order, under the names that tables give them."""
-        sources = [f"sources_{s}" for s in range(self.n_sources)]
-        return ["xi", "tau", *sources, *(f"zeta_{n}" for n in self.names if self.feature_speeds)]
-
-    @property
-    def n_traits(self) -> int:
-        return len(self.traits)
-
-    @property
-    def sources(self) -> slice:
-        """Where they are among the traits."""
-        return slice(2, 2 + self.n_sources)
-
-    @property
-    def zeta(self) -> slice:
-        return slice(2 + self.n_sources, None)
 
     @property
     def n_gaps(self) -> int:
@@ -105,12 +87,29 @@ class Spec:
             raise InputError(f"{feature!r} is not a feature of this model, which has {self.names}.")
         return self.names.index(feature)
 
+    def require_unedited_subjects(self, purpose: str) -> None:
+        if self.edit and self.edit.reads_subjects:
+            raise self.edit.refusal(purpose)
+
+    def require_unedited_course(self, purpose: str) -> None:
+        if self.edit and self.edit.changes_course:
+            raise self.edit.refusal(purpose)
+
     def cohort(self, visits: pd.DataFrame) -> Cohort:
-        return to_cohort(visits, self.outcomes, self.covariates, self.causes)
+        return self.with_columns(
+            to_cohort(visits, self.outcomes, self.covariates, self.causes), visits
+        )
+
+    def with_columns(self, cohort: Cohort, visits: pd.DataFrame) -> Cohort:
+        """`cohort`, with what the terms read from the table that it was made from."""
+        chosen = [np.isin(self.names, term.features or self.names) for term in self.user_terms]
+        measured = [~np.isnan(cohort.y[:, features]).all(1) for features in chosen]
+        return replace(cohort, columns=read_columns(visits, self.user_terms, measured))
 
     def to_json(self) -> dict[str, Any]:
         priors = {name: prior.to_json() for name, prior in self.priors.items()}
-        return asdict(self) | {"priors": priors}
+        saved = asdict(replace(self, user_terms=())) | {"priors": priors}
+        return {name: value for name, value in saved.items() if name != "user_terms"}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Spec":
@@ -127,4 +126,6 @@ class Spec:
             covariates=covariates and build(Covariates, covariates),
             causes=causes and build(Causes, causes, event=build(Event, causes["event"])),
             priors={name: Prior(**prior) for name, prior in saved["priors"].items()},
+            columns={name: build(ColumnSummary, c) for name, c in saved.get("columns", {}).items()},
+            edit=saved.get("edit") and build(Edit, saved["edit"]),
         )

@@ -1,1 +1,1 @@
-"""What compiled log densities are built from: SIMD numbers, shared arrays and a disk cache."""
+"""Machine code from Python: SIMD numbers, loops, special functions and one disk cache."""

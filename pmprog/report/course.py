@@ -21,15 +21,21 @@ def disease_label(fit: Fit) -> str:
     return f"Disease time (typical subject's {fit.spec.timing.meaning})"
 
 
+def varies(fit: Fit) -> bool:
+    """Whether subjects at the same disease time have curves of their own, which can be drawn."""
+    edit = fit.spec.edit
+    return len(fit.population.model.traits) > 2 and not (edit and edit.reads_subjects)
+
+
 def _grid(fit: Fit) -> np.ndarray:
     timing = fit.spec.timing
     return timing.centre + timing.spread * np.linspace(-2.5, 2.5, _GRID)
 
 
 def _course(
-    population: Population, k: int, traits: Traits, rt: np.ndarray, prob: float
+    population: Population, k: int, traits: Traits, time: np.ndarray, prob: float
 ) -> dict[str, np.ndarray]:
-    values = population.curve(k, population.logit(k, traits, rt))
+    values = population.predict(k, traits, time).curve
     return interval(values.clip(*population.spec.outcomes[k].valid), prob)
 
 
@@ -46,15 +52,16 @@ def curves(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = 
         time = samples.disease_time(shown)
         low, high = np.quantile(time, [0.005, 0.995])
         grid = np.linspace(min(low, grid[_GRID // 5]), max(high, grid[-_GRID // 5]), _GRID)
-    rt = typical.rt(grid)
-    anyone = population.new_subjects(typical.x, np.random.default_rng(0))[0]
+    anyone = (
+        population.new_subjects(typical.x, np.random.default_rng(0))[0] if varies(fit) else None
+    )
     panels = axes.panels(ax, len(chosen))
     for k, panel in zip(chosen, panels, strict=True):
-        outcome, found = fit.spec.outcomes[k], _course(population, k, typical, rt, prob)
+        outcome, found = fit.spec.outcomes[k], _course(population, k, typical, grid, prob)
         if fit.cohort:
             _spaghetti(panel, shown.cohort.subject, time, outcome.to_user(shown.cohort.y[:, k]))
-        if fit.spec.n_traits > 2:
-            spread = _course(population, k, anyone, rt, prob)
+        if anyone:
+            spread = _course(population, k, anyone, anyone.time_at(typical.rt(grid)), prob)
             axes.band(panel, grid, spread, BLUE, f"{prob:.0%} of subjects", 0.16)
         if len(fit.population) > 1:
             axes.band(panel, grid, found, BLUE, f"{prob:.0%} interval", 0.45)
@@ -84,7 +91,7 @@ def subtypes(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels 
     for k, panel in zip(chosen, panels, strict=True):
         for j, share in enumerate(population.shares.mean(0)):
             traits, name = population.typical(subtype=j), f"Subtype {j} ({share:.0%})"
-            found, dashes = _course(population, k, traits, traits.rt(grid), prob), ("-", "--", ":")
+            found, dashes = _course(population, k, traits, grid, prob), ("-", "--", ":")
             axes.band(panel, grid, found, axes.colour(j), None, 0.2)
             panel.plot(grid, found["median"], color=axes.colour(j), ls=dashes[j % 3], label=name)
         axes.label_feature(panel, fit.spec.outcomes[k], fit.spec.timing.meaning)

@@ -107,10 +107,10 @@ def active_sources(population: Population) -> int:
 def flat_features(population: Population) -> list[str]:
     """Those whose typical curve may move under `LEAST_CHANGE` of their range in the study."""
     timing, typical, flat = population.spec.timing, population.typical(), []
-    rt = typical.rt(timing.centre + timing.spread * np.array([-2, 2]))
+    times = timing.centre + timing.spread * np.array([-2, 2])
     for k, outcome in enumerate(population.spec.outcomes):
         width = np.ptp(outcome.seen) if np.isfinite(outcome.seen).all() else abs(outcome.span)
-        change = np.ptp(population.curve(k, population.logit(k, typical, rt)), axis=1)
+        change = np.ptp(population.predict(k, typical, times).curve, axis=1)
         if interval(change, 0.9)["lower"] < LEAST_CHANGE * width:
             flat.append(outcome.name)
     return flat

@@ -42,12 +42,12 @@ def predicted_incidence(
     """
     from pmprog.inference.personalize import personalize
 
+    population.spec.require_unedited_subjects("predict events from first visits")
     n, entry = len(cohort), cohort.first_time
     unknown = Exposure(entry, entry, entry, np.full(n, -1), np.ones(n, bool))
-    first = cohort.y[cohort.bounds[:-1]]
-    baseline = replace(cohort, subject=np.arange(n), time=entry, y=first, events=unknown)
+    baseline = replace(cohort.at_visits(cohort.bounds[:-1]), events=unknown)
     found = personalize(population.spec, population.values, baseline, np.random.default_rng(0))
-    risk = population.hazard(Traits.stacked(population.spec, found.traits, cohort.x))
+    risk = population.hazard(Traits(population.model.split_traits(found.traits), cohort.x))
     return np.stack([incidence(risk, unknown, causes, entry + t).mean(1) for t in elapsed], 1)
 
 

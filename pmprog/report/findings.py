@@ -9,7 +9,7 @@ from pmprog.model.timing import Timing
 from pmprog.report import effects, samples
 from pmprog.results.arrival import entry_correlation
 from pmprog.results.fit import Fit
-from pmprog.results.tables import interval
+from pmprog.results.tables import interval, summarize
 
 PROB = 0.95
 _MOST_LINES = 15
@@ -81,7 +81,7 @@ def _variation(fit: Fit) -> Iterator[str]:
     yield f"{who} are within {reach} of the typical timing, earlier or later."
     factor = np.exp(_Z90 * np.median(p["xi_std"]))
     yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed."
-    for name, spread in zip(spec.names, fit.population.zeta_std[:, 0].T, strict=False):
+    for name, spread in zip(spec.names, np.transpose(p.get("zeta_std", [])), strict=False):
         factor = np.exp(_Z90 * np.median(spread))
         yield (
             f"In {name}, nine subjects in ten progress between {1 / factor:.2f} and {factor:.2f} "
@@ -149,7 +149,7 @@ def _subtypes(fit: Fit) -> Iterator[str]:
     population = fit.population
     for j in range(fit.spec.n_subtypes * (fit.spec.n_subtypes > 1)):
         share = estimate(interval(100 * population.shares[:, j], PROB), 100, "%").replace(" %", "%")
-        xi, tau = population.offsets[:, j, :2].T
+        xi, tau = (population.values[name][:, j] for name in ("subtype_xi", "subtype_tau"))
         contrast = _timing_and_speed(fit, interval(tau, PROB), interval(np.exp(xi), PROB))
         yield f"Subtype {j} holds {share} of subjects. Against the cohort's mean: {contrast}"
 
@@ -180,6 +180,30 @@ def _flat(fit: Fit) -> Iterator[str]:
         )
 
 
+def _terms(fit: Fit) -> Iterator[str]:
+    """Users' own terms and edits. Their parameters mean what the user made them mean."""
+    spec = fit.spec
+    for term in spec.user_terms:
+        features = "every feature" if term.features is None else listed(term.features)
+        yield f"The term {term.name!r} changes the {listed(list(term.hooks))} of {features}."
+        if term.parameters:
+            draws = fit.idata["posterior"].to_dataset()[list(term.parameters)]
+            for name, row in summarize(draws, PROB).iterrows():
+                yield f"{name} is {estimate(row, 10 * row['sd'] or 1)}."
+    if spec.columns:
+        held = listed([f"{name} = {c.reference:.4g}" for name, c in spec.columns.items()])
+        yield f"The typical course and its thresholds are given at {held}."
+    if spec.edit and spec.edit.changed:
+        yield f"The PyMC model was edited, in {listed(spec.edit.changed)}."
+    if not follows_equations(fit):
+        yield "That edit may change the curves, so none are shown. A pmprog.Term would keep them."
+
+
+def follows_equations(fit: Fit) -> bool:
+    """Whether its curves are known, which they are not after some edits to the graph."""
+    return not (fit.spec.edit and fit.spec.edit.changes_course)
+
+
 def _bounded(lines: list[str]) -> list[str]:
     """The last line of a topic sums it up, so it always stays."""
     if len(lines) <= _MOST_LINES + 2:
@@ -190,8 +214,9 @@ def _bounded(lines: list[str]) -> list[str]:
 def findings(fit: Fit, described: Mapping[str, Any]) -> dict[str, list[str]]:
     """Sentences by topic. Brackets hold `PROB` intervals. `described` comes from `describe`."""
     topics = {
-        "Thresholds and their order": _thresholds(fit),
-        "Features that change little": _flat(fit),
+        "Your additions to the model": _terms(fit),
+        "Thresholds and their order": _thresholds(fit) if follows_equations(fit) else (),
+        "Features that change little": _flat(fit) if follows_equations(fit) else (),
         "How subjects differ": _variation(fit),
         "Time of entry": _entry(fit),
         "Covariates": _covariates(fit),

@@ -8,7 +8,7 @@ import numpy as np
 
 from pmprog.report import chains, course, effects, events, individuals, predictive, samples
 from pmprog.report.axes import ROW, wrap
-from pmprog.report.findings import PROB, findings
+from pmprog.report.findings import PROB, findings, follows_equations
 from pmprog.report.rendering import Frame, Image, draw, grid, write_page
 from pmprog.results.description import describe, facts, feature_rows
 from pmprog.results.files import PathLike
@@ -17,7 +17,6 @@ from pmprog.results.tables import summarize
 
 MOST_FEATURES = 15
 _LISTED = {"feature": MOST_FEATURES, "covariate": 10, "source": 6}
-_LOGARITHMS = ("log_g_mean", "log_g", "log_v0")
 _WIDE = Frame(2, 3.0, top=0.15)
 
 
@@ -38,6 +37,8 @@ def _rows(names: list[str]) -> Frame:
 
 
 def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
+    if not follows_equations(fit):
+        return
     spec, frames = fit.spec, grid(len(names))
     levels = {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
     declared = len(levels)
@@ -45,8 +46,10 @@ def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
     if fit.cohort:
         caption += " Each grey line is a subject, shifted and stretched onto that subject's clock."
         caption += _sampled(len(fit.cohort), samples.MOST_LINES)
-    caption += " The light band holds 90% of subjects' own curves." * (spec.n_traits > 2)
-    caption += " A dashed line is the clinical threshold." * bool(levels)
+    if course.varies(fit):
+        caption += " The light band holds 90% of subjects' own curves."
+    if levels:
+        caption += " A dashed line is the clinical threshold."
     yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))
     if levels := dict(list(levels.items())[:MOST_FEATURES]):
         labels = course.threshold_labels(levels)
@@ -83,7 +86,9 @@ def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
         f"Each point is a subject. Further left is earlier, and higher is faster.{sampled}",
         draw(partial(individuals.speeds, fit.subjects), [_WIDE]),
     )
-    if record := fit.cohort.events:
+    if not follows_equations(fit):
+        return
+    if (record := fit.cohort.events) and not (fit.spec.edit and fit.spec.edit.reads_subjects):
         yield Section(
             "Predicted and observed events",
             "Steps are what happened to the subjects at risk. Dashed curves, with 90% intervals, "
@@ -113,7 +118,8 @@ def _chain_sections(fit: Fit) -> Iterator[Section]:
 
 def _parameters(fit: Fit) -> list[list[str]]:
     """Rows of text, the header first."""
-    names = [name for name in fit.population_variables if name not in _LOGARITHMS]
+    hidden = [n for n, v in fit.population.model.variables.items() if v.role == "logarithm"]
+    names = [name for name in fit.population_variables if name not in hidden]
     first = {dim: slice(most) for dim, most in _LISTED.items()}
     draws = fit.idata["posterior"].to_dataset()[names].isel(first, missing_dims="ignore")
     table = summarize(draws, PROB)

@@ -38,10 +38,8 @@ def predictive(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panel
             continue
         count = np.clip(len(rows) // _LEAST_CELLS, 2, _STAGES)
         stages = np.array_split(np.arange(len(rows)), min(count, len(rows)))
-        traits, x = shown.traits.take(cohort.subject[rows]), [time[rows[s]].mean() for s in stages]
-        again = population.measure(
-            k, population.logit(k, traits, traits.rt(cohort.time[rows])), rng
-        )
+        x = [time[rows[stage]].mean() for stage in stages]
+        again = population.predict_visits(k, shown.traits, cohort.at_visits(rows)).measure(rng)
         expected = _statistics(again, stages)
         seen = _statistics(outcome.to_user(cohort.y[None, rows, k]), stages)[0]
         for j, (name, marker) in enumerate((("mean", "o"), ("10%, 90%", "x"), (None, "x"))):

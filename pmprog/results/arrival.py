@@ -40,7 +40,7 @@ def entry_correlation(subjects: Subjects) -> np.ndarray:
     left = entry - fitted(regression(entry, cohort.x, np.ones(len(entry))), cohort.x)
     if left.std() < 0.01 * population.spec.timing.spread:
         return np.zeros(len(population))
-    tau = population.deviations(subjects.traits)[..., 1]
+    tau = subjects.traits.tau - population.typical(cohort.x).tau
     return tau @ left / len(left) / (tau.std(1) * left.std())
 
 

@@ -18,11 +18,13 @@ def unlikely(population: Population, cohort: Cohort, traits: Traits) -> np.ndarr
 
     some = slice(None, None, max(len(population) // _DRAWS, 1))
     population, traits = population.take(some), traits.take(slice(None), some)
-    distance, n_traits = population.distances(traits).min(-1).mean(0), population.spec.n_traits
-    at_visits = traits.take(cohort.subject)
-    rt, total, worst = at_visits.rt(cohort.time), np.zeros(len(cohort)), np.zeros(len(cohort))
+    distance, n_traits = (
+        population.distances(traits).min(-1).mean(0),
+        len(population.model.trait_labels),
+    )
+    total, worst = np.zeros(len(cohort)), np.zeros(len(cohort))
     for k, y in enumerate(cohort.y.T):
-        misfit = population.misfit(k, population.logit(k, at_visits, rt), np.nan_to_num(y)).mean(0)
+        misfit = population.predict_visits(k, traits, cohort).misfit(np.nan_to_num(y)).mean(0)
         misfit[np.isnan(y)] = 0
         total += np.bincount(cohort.subject, misfit, len(cohort))
         np.maximum.at(worst, cohort.subject, misfit)

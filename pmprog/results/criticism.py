@@ -27,6 +27,7 @@ def log_likelihood(subjects: Subjects, idata: xr.DataTree) -> xr.Dataset:
 
     from pmprog.model.graph import build_graph
 
+    subjects.population.spec.require_unedited_course("compute its log likelihood")
     _check_size(subjects, len(subjects.population))
     spec, cohort, posterior = (
         subjects.population.spec,
@@ -34,14 +35,7 @@ def log_likelihood(subjects: Subjects, idata: xr.DataTree) -> xr.Dataset:
         idata["posterior"].to_dataset(),
     )
     model = build_graph(spec, cohort)
-    if spec.n_subtypes > 1:
-        deviation = subjects.population.deviations(subjects.traits).reshape(
-            *posterior["xi"].shape, -1
-        )
-        posterior["deviation"] = ((*groups.SAMPLE, "subject", "trait"), deviation)
-    tree = xr.DataTree.from_dict(
-        {"posterior": posterior[[rv.name for rv in model.free_RVs]].fillna(1.0)}
-    )
+    tree = xr.DataTree.from_dict({"posterior": posterior[[rv.name for rv in model.free_RVs]]})
     parts = pm.compute_log_likelihood(
         tree, model=model, extend_inferencedata=False, progressbar=False
     )
@@ -62,6 +56,8 @@ def prior(
 
     _check_size(subjects, draws)
     spec, cohort = subjects.population.spec, subjects.cohort
+    if spec.edit and spec.edit.changed:
+        raise spec.edit.refusal("draw from its prior")
     with warnings.catch_warnings():
         # The event's term weighs observed events, and has no part in the prior.
         warnings.filterwarnings("ignore", "The effect of Potentials")

@@ -1,39 +1,19 @@
-"""Files that are whole or absent, and the netCDF container that every saved model uses."""
+"""Text files, and the netCDF container that every saved model uses."""
 
 import json
-import os
-import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pmprog import __version__
 from pmprog.errors import InputError
+from pmprog.writing import PathLike, atomic
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """A setting that an older file lacks has a default that describes it. See also `migration`."""
-
-type PathLike = str | os.PathLike[str]
-
-
-@contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only once the block has finished."""
-    target = Path(path).expanduser().resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        scratch.touch(target.stat().st_mode if target.exists() else 0o666)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str) -> None:

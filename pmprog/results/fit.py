@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,8 @@ from pmprog.data.cohort import Cohort, with_unmeasured
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
-from pmprog.inference.posterior import dimensions
-from pmprog.model.preparation import Prepared
+from pmprog.model.columns import last_values
+from pmprog.model.composition import define
 from pmprog.model.regression import lone
 from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
@@ -26,16 +26,10 @@ from pmprog.results import groups, known, simulation
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
-from pmprog.results.migration import migrate
 from pmprog.results.population import Population, Traits
+from pmprog.results.saved_terms import describe_terms
 from pmprog.results.subjects import Subjects
 from pmprog.results.tables import summarize
-
-if TYPE_CHECKING:
-    from pmprog.inference.engine import Sample
-
-# Free variables that only parametrise others.
-_AUXILIARY = ("betas", "gammas", "cut_gaps", "g_linear", "log_v0_linear", "subtype_logit")
 
 
 class Fit:
@@ -84,17 +78,15 @@ class Fit:
     @cached_property
     def population(self) -> Population:
         """The population's draws as plain arrays, with the chains run together."""
-        names = [name for name in dimensions(self.spec) if name in self.idata["posterior"]]
+        names = [name for name in define(self.spec).variables if name in self.idata["posterior"]]
         return Population(self.spec, {name: self._flat(name) for name in names})
 
     @property
     def _reported(self) -> xr.Dataset:
-        names = [
-            name
-            for name, values in self.population.values.items()
-            if name not in _AUXILIARY and not name.endswith("_raw") and not np.isnan(values).all()
-        ]
-        return self.idata["posterior"].to_dataset()[names]
+        posterior, variables = self.idata["posterior"].to_dataset(), define(self.spec).variables
+        names = [name for name in self.population.values if variables[name].role != "auxiliary"]
+        added = [n for n in (self.spec.edit.variables if self.spec.edit else ()) if n in posterior]
+        return posterior[names + [n for n in added if not groups.is_by_subject(posterior[n])]]
 
     @property
     def population_variables(self) -> list[str]:
@@ -119,15 +111,12 @@ class Fit:
                 "This model holds the population only. Call personalize with visits, or load the "
                 "file that fit.save wrote."
             )
-        xi, data = self._flat("xi"), self.idata["constant_data"]
-        sources, zeta = (
-            self._flat(name) if name in self.idata["posterior"] else np.zeros((*xi.shape, 0))
-            for name in ("sources", "zeta")
-        )
+        data = self.idata["constant_data"]
         anchors = pd.DataFrame(
             {"ID": cohort.ids} | {n: data[n].values for n in ANCHOR_COLUMNS if n in data}
         )
-        traits = Traits(xi, self._flat("tau"), sources, zeta, cohort.x)
+        values = {name: self._flat(name) for name in define(self.spec).traits}
+        traits = Traits(values, cohort.x, last_values(cohort, self.spec.columns))
         return Subjects(self.population, cohort, traits, anchors)
 
     @cached_property
@@ -153,6 +142,7 @@ class Fit:
         """
         from pmprog.inference.personalize import ENOUGH, personalize
 
+        self.spec.require_unedited_subjects("place new subjects")
         self.warn_if_unconverged()
         others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
         table = with_unmeasured(read_like(visits, self.spec.reading), self.spec.names, others)
@@ -163,7 +153,7 @@ class Fit:
         self.spec.timing.warn_if_far(cohort.time)
         if cohort.events and self.spec.causes:
             cohort = replace(cohort, events=cohort.events.until(cohort.last_time, self.spec.causes))
-        size = 8 * draws * len(cohort) * self.spec.n_traits
+        size = 8 * draws * len(cohort) * len(population.model.trait_labels)
         require_memory(
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."
         )
@@ -177,7 +167,8 @@ class Fit:
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         quality = {"ess": ess, "log_evidence": evidence}
-        found = Traits.stacked(self.spec, traits, cohort.x)
+        columns = last_values(cohort, self.spec.columns)
+        found = Traits(population.model.split_traits(traits), cohort.x, columns)
         return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:
@@ -285,13 +276,13 @@ class Fit:
     def _write(
         self, path: PathLike, data: Mapping[str, xr.Dataset], notes: Mapping[str, Any]
     ) -> None:
-        verdict = self.diagnostics and asdict(self.diagnostics)
-        write_tree(
-            path,
-            data,
-            "progression",
-            {"spec": self.spec.to_json(), "diagnostics": verdict, "notes": notes},
-        )
+        settings = {
+            "spec": self.spec.to_json(),
+            "terms": describe_terms(self.spec),
+            "diagnostics": self.diagnostics and asdict(self.diagnostics),
+            "notes": notes,
+        }
+        write_tree(path, data, "progression", settings)
 
     def save(self, path: PathLike) -> None:
         """One netCDF file with everything, the training data included."""
@@ -318,6 +309,7 @@ class Fit:
 
         It refuses a model in which one subject alone determines a covariate's effect.
         """
+        self.spec.require_unedited_subjects("be published for new subjects")
         if reason := self.unpublishable:
             raise InputError(reason)
         draws = {
@@ -340,22 +332,3 @@ class Fit:
         from pmprog.results.leaspy import to_leaspy
 
         to_leaspy(self, path)
-
-
-def assemble(prepared: Prepared, sample: "Sample") -> Fit:
-    spec, cohort, notes, anchors = prepared
-    constants = groups.constant_data(spec, cohort)
-    constants.update({name: ("subject", anchors[name].to_numpy()) for name in anchors.columns[1:]})
-    data = {
-        "posterior": groups.posterior(spec, sample.variables, sample.traits, cohort.ids),
-        "sample_stats": groups.sample_stats(sample.stats),
-        "observed_data": groups.observed_data(spec, cohort),
-        "constant_data": constants,
-    }
-    return Fit(spec, data, sample.diagnostics, notes)
-
-
-def restore(data: Mapping[str, xr.Dataset], settings: Mapping[str, Any]) -> Fit:
-    """The inverse of `save` and `publish`."""
-    spec, verdict = Spec.from_json(settings["spec"]), settings["diagnostics"]
-    return Fit(spec, migrate(spec, data), verdict and Diagnostics(**verdict), settings["notes"])

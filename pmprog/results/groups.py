@@ -9,8 +9,8 @@ import xarray as xr
 from pmprog import __version__
 from pmprog.data.cohort import Cohort
 from pmprog.data.events import Exposure
-from pmprog.inference.posterior import dimensions
-from pmprog.model.cells import cells, groups
+from pmprog.model.cells import cells, positions
+from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 from pmprog.results.population import Population, Traits
 
@@ -26,9 +26,15 @@ def arviz_order(data: xr.Dataset) -> list[str]:
 
     def place(name: str) -> tuple[int, bool, int]:
         dims = data[name].dims
-        return _NESTING.index(str(dims[-1])), "basis" not in dims, -len(dims)
+        nesting = _NESTING.index(dims[-1]) if dims[-1] in _NESTING else len(_NESTING)
+        return nesting, "basis" not in dims, -len(dims)
 
     return sorted(map(str, data.data_vars), key=place)
+
+
+def is_by_subject(variable: xr.DataArray) -> bool:
+    """Whether it has an entry for each subject, visit or cell."""
+    return any(str(dim).startswith(("subject", "visit", "cell")) for dim in variable.dims)
 
 
 def _dataset(variables: Mapping[str, Any], labels: Mapping[str, Any]) -> xr.Dataset:
@@ -43,24 +49,17 @@ def _dataset(variables: Mapping[str, Any], labels: Mapping[str, Any]) -> xr.Data
 def posterior(
     spec: Spec,
     variables: Mapping[str, np.ndarray],
-    traits: np.ndarray | None = None,
+    traits: Mapping[str, np.ndarray] = {},
     ids: Any = None,
 ) -> xr.Dataset:
-    """`traits` has the axes (chain, draw, subject, trait)."""
+    """Each array starts with the axes (chain, draw)."""
+    model = define(spec)
     arrays = {
-        name: ((*SAMPLE, *dims), variables[name])
-        for name, dims in dimensions(spec).items()
+        name: ((*SAMPLE, *variable.dims), variables[name])
+        for name, variable in model.variables.items()
         if name in variables
     }
-    if traits is not None:
-        arrays |= {
-            "tau": ((*SAMPLE, "subject"), traits[..., 1]),
-            "xi": ((*SAMPLE, "subject"), traits[..., 0]),
-        }
-        if spec.n_sources:
-            arrays["sources"] = ((*SAMPLE, "subject", "source"), traits[..., spec.sources])
-        if spec.feature_speeds:
-            arrays["zeta"] = ((*SAMPLE, "subject", "feature"), traits[..., spec.zeta])
+    arrays |= {n: ((*SAMPLE, "subject", *model.traits[n].dims), x) for n, x in traits.items()}
     data = _dataset(arrays, spec.coords | {"subject": ids})
     data["tau_mean"].attrs["time"] = spec.timing.meaning
     return data[arviz_order(data)]
@@ -91,9 +90,13 @@ def constant_data(spec: Spec, cohort: Cohort) -> xr.Dataset:
     }
     if spec.covariates:
         arrays["x"] = (("subject", "covariate"), cohort.x)
+    if cohort.columns:
+        arrays["columns"] = (("visit", "column"), np.column_stack(list(cohort.columns.values())))
     if cohort.events:
         arrays |= {f"event_{name}": ("subject", x) for name, x in cohort.events._asdict().items()}
-    return _dataset(arrays, spec.coords).assign_coords(subject=cohort.ids)
+    return _dataset(arrays, spec.coords | {"column": list(cohort.columns)}).assign_coords(
+        subject=cohort.ids
+    )
 
 
 def to_cohort(data: xr.Dataset) -> Cohort:
@@ -102,9 +105,11 @@ def to_cohort(data: xr.Dataset) -> Cohort:
     events = None
     if "event_end" in data:
         events = Exposure(*(data[f"event_{name}"].values for name in Exposure._fields))
-    return Cohort(
-        ids, data["visit_subject"].values, data["time"].values, data["value"].values, x, events
-    )
+    columns = {}
+    if "columns" in data:
+        columns = dict(zip(data["column"].values.tolist(), data["columns"].values.T, strict=True))
+    subject, time, y = (data[name].values for name in ("visit_subject", "time", "value"))
+    return Cohort(ids, subject, time, y, x, events, columns)
 
 
 def posterior_predictive(
@@ -114,19 +119,17 @@ def posterior_predictive(
     visit, feature = cells(cohort)
     y = np.empty((len(population), len(visit)))
     for k, outcome in enumerate(population.spec.outcomes):
-        rows = visit[feature == k]
-        at_cells = traits.take(cohort.subject[rows])
-        logit = population.logit(k, at_cells, at_cells.rt(cohort.time[rows]))
-        y[:, feature == k] = outcome.to_model(population.measure(k, logit, rng))
+        predicted = population.predict_visits(k, traits, cohort.at_visits(visit[feature == k]))
+        y[:, feature == k] = outcome.to_model(predicted.measure(rng))
     return y
 
 
 def merge_cells(spec: Spec, cohort: Cohort, data: Any, *, counts: bool) -> np.ndarray:
     """(chain, draw, cell) from PyMC's variable for each group. Step `counts` are rescaled."""
-    parts = groups(spec, cohort)
     merged = np.empty((data.sizes["chain"], data.sizes["draw"], int(cohort.counts.sum())))
-    for name, (outcome, chosen) in parts.items():
-        merged[..., chosen] = data[name].values / (outcome.steps if counts and outcome.steps else 1)
+    for name, m in define(spec).measurements.items():
+        multiplier = m.family.multiplier(m.outcome) if counts else 1
+        merged[..., positions(m, cohort)] = data[name].values / multiplier
     return merged
 
 

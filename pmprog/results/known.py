@@ -19,7 +19,7 @@ def subjects_from(population: Population, source: Any, *, leaspy: bool) -> Subje
     spec = population.spec
     table = read_table(source, required=["ID", "tau", "xi"], text=["ID"])
     table = table.rename(columns={find_column(table, "ID"): "ID"})
-    names = spec.traits
+    names = population.model.trait_labels
     if f"sources_{spec.n_sources}" in table:
         raise InputError(f"The table has more sources than the model's {spec.n_sources}.")
     values = np.column_stack([numeric_column(table, name) for name in names])
@@ -34,5 +34,6 @@ def subjects_from(population: Population, source: Any, *, leaspy: bool) -> Subje
     if covariates := spec.covariates:
         x = covariates.design(subject_table(table, covariates.formula, covariates.sources))
     cohort = Cohort(ids, np.zeros(0, int), np.zeros(0), np.zeros((0, len(spec.outcomes))), x)
-    traits = Traits.stacked(spec, np.broadcast_to(values, (len(population), *values.shape)), x)
+    draws = np.broadcast_to(values, (len(population), *values.shape))
+    traits = Traits(population.model.split_traits(draws), x)
     return Subjects(population, cohort, traits, table[["ID"]])

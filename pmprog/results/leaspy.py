@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from pmprog.compile.arrays import DRAW
+from pmprog.compile.expressions import FEATURE
 from pmprog.data.features import Feature
 from pmprog.data.outcomes import OPEN, Outcome, closed, rounded_range
 from pmprog.errors import InputError
-from pmprog.inference.posterior import logit_scale
 from pmprog.model import curves
+from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 from pmprog.model.timing import Timing
 from pmprog.results import groups
@@ -176,6 +178,10 @@ def _obstacles(spec: Spec) -> Iterator[str]:
         yield "these subtypes"
     if spec.feature_speeds:
         yield "feature_speeds"
+    for term in spec.user_terms:
+        yield f"the term {term.name!r}"
+    if spec.edit and spec.edit.reads_subjects:
+        yield "the edits to its graph"
     binary = all(outcome.family == "bernoulli" for outcome in spec.outcomes)
     for outcome in spec.outcomes:
         if outcome.family != "gaussian" and not binary:
@@ -186,6 +192,14 @@ def _obstacles(spec: Spec) -> Iterator[str]:
             yield f"the linear feature {outcome.name!r} in a {spec.curve} model"
 
 
+def _logit_scale(spec: Spec, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's metric and intercept."""
+    model = define(spec)
+    evaluate, axes = model.evaluator({"g": g}), [DRAW, FEATURE][-g.ndim :]
+    metric, intercept = (evaluate(model.scope[n]).along(axes) for n in ("metric", "intercept"))
+    return np.broadcast_to(metric, g.shape), intercept
+
+
 def _central(population: Population) -> dict[str, Any]:
     """Leaspy's parameters for the posterior mean of the typical subject's line before the link.
 
@@ -193,11 +207,11 @@ def _central(population: Population) -> dict[str, Any]:
     curve that no draw has.
     """
     spec, draws = population.spec, population.values
-    metric, intercept = logit_scale(spec, draws["g"])
+    metric, intercept = _logit_scale(spec, draws["g"])
     slope, tau = metric * draws["v0"], draws["tau_mean"]
     level = (intercept + slope * (tau.mean() - tau)[:, None]).mean(0)
     a, linear = slope.mean(0), spec.curve == "linear"
-    central_metric = logit_scale(spec, level if linear else np.exp(-level))[0]
+    central_metric = _logit_scale(spec, level if linear else np.exp(-level))[0]
 
     p = {name: draws[name].mean(keepdims=True) for name in ("tau_mean", "tau_std", "xi_std")}
     if spec.outcomes[0].family == "gaussian":

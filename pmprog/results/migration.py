@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from pmprog.model.parameters import parameters
+from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 
 
 def migrate(spec: Spec, data: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
     """Before version 3 a line took the shared speed, so its own was not among the variables."""
     posterior = data["posterior"]
-    if "log_v0_linear" in parameters(spec) and "log_v0_linear" not in posterior:
+    if "log_v0_linear" in define(spec).parameters and "log_v0_linear" not in posterior:
         lines = xr.DataArray(spec.linear, dims="feature")
         posterior = posterior.assign(log_v0_linear=posterior["log_v0"].where(lines))
     return {**data, "posterior": posterior}

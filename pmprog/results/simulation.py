@@ -8,6 +8,7 @@ import pandas as pd
 from pmprog.data.anchors import ELAPSED_COLUMNS, asks_for_anchor
 from pmprog.data.outcomes import Outcome
 from pmprog.data.visits import read_visits
+from pmprog.model.columns import simulated_columns
 from pmprog.model.hazard import Hazard
 from pmprog.model.timing import Timing
 from pmprog.results.population import Population
@@ -76,20 +77,22 @@ def simulate(
         alive = time <= np.where(causes.terminal, strikes, np.inf).min(1)[subject]
         subject, time = subject[alive], time[alive]
 
-    at_visits = traits.take(subject)
+    ranks, is_later = rng.random((n, len(spec.columns))), np.diff(subject, prepend=-1) == 0
+    read = simulated_columns(spec.columns, ranks[subject], is_later)
+    at_visits = traits.take(subject).with_columns(read)
     values = {
-        name: population.measure(k, population.logit(k, at_visits, at_visits.rt(time)), rng)[0]
+        name: population.predict(k, at_visits, time).measure(rng)[0]
         for k, name in enumerate(spec.names)
     }
     if asks_for_anchor(spec.reading):  # tells the reader that TIME is on the model's axis already
         columns[ELAPSED_COLUMNS[None]] = 0.0
     own = {name: column.array[subject] for name, column in columns.items()}
-    visits = read_visits(pd.DataFrame({"ID": ids[subject], "TIME": time, **values, **own}))
+    visits = read_visits(pd.DataFrame({"ID": ids[subject], "TIME": time, **values, **read, **own}))
     visits.attrs["pmprog"]["time_meaning"] = spec.timing.meaning
     visits.attrs |= {
         "simulated": True,
         "features": {o.name: _declaration(o, spec.curve) for o in spec.outcomes},
     }
-    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(spec))
+    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(population.model))
     truth = truth.join(columns.rename(columns={name: f"{name}_covariate" for name in truth}))
     return visits, truth.assign(subtype=subtype[0]) if spec.n_subtypes > 1 else truth

@@ -69,18 +69,18 @@ class Subjects:
 
     @property
     def draws(self) -> "xr.Dataset":
-        """`tau`, `xi`, `sources` and any `zeta`, by draw and subject."""
+        """`tau`, `xi`, `sources` and any other traits, by draw and subject."""
         import xarray as xr
 
-        dims = ("draw", "subject")
-        variables: dict[str, Any] = {"tau": (dims, self.traits.tau), "xi": (dims, self.traits.xi)}
-        if self.population.spec.n_sources:
-            variables["sources"] = ((*dims, "source"), self.traits.sources)
-        coords: dict[str, Any] = {"subject": self.cohort.ids}
-        if self.population.spec.feature_speeds:
-            variables["zeta"] = ((*dims, "feature"), self.traits.zeta)
-            coords["feature"] = self.population.spec.names
-        return xr.Dataset(variables, coords)
+        model = self.population.model
+        variables = {
+            name: (("draw", "subject", *trait.dims), self.traits.values[name])
+            for name, trait in model.traits.items()
+        }
+        data = xr.Dataset(variables, {"subject": self.cohort.ids})
+        return (
+            data.assign_coords(feature=model.coords["feature"]) if "feature" in data.dims else data
+        )
 
     def _by_subject(self, compute: Callable[[slice, Traits], dict[str, Any]]) -> pd.DataFrame:
         parts = [
@@ -115,7 +115,7 @@ class Subjects:
                     f"{name}_lower": found["lower"],
                     f"{name}_upper": found["upper"],
                 }
-            means = traits.means(self.population.spec)
+            means = traits.means(self.population.model)
             return columns | {name: mean for name, mean in means.items() if name not in columns}
 
         table = self._by_subject(compute)
@@ -126,7 +126,8 @@ class Subjects:
                 chances.max(axis=1),
             )
         table["n_values"] = self.cohort.counts.sum(1)
-        table["unlikely"] = checks.unlikely(self.population, self.cohort, self.traits)
+        if not ((edit := self.population.spec.edit) and edit.changes_course):
+            table["unlikely"] = checks.unlikely(self.population, self.cohort, self.traits)
         return table.assign(ess=self.quality["ess"]) if self.quality else table
 
     def subtype_probabilities(self) -> pd.DataFrame:
@@ -199,41 +200,40 @@ class Subjects:
 
     def _paths(
         self,
+        table: pd.DataFrame,
         subject: np.ndarray,
-        time: np.ndarray,
         rng: np.random.Generator | None,
         repeats: int = 1,
     ) -> Iterator[np.ndarray]:
         """(draw, row, feature) in chunks of rows: measurements given `rng`, else the curves."""
         some = self._forecast_draws
         population = self.population.take(some)
-        causes = population.spec.causes
+        causes, time = population.spec.causes, table["TIME"].to_numpy()
+        columns = {
+            name: table[name].to_numpy() for name in population.spec.columns if name in table
+        }
         for part in _chunks(len(subject), len(population) * repeats):
             traits = self.traits.take(subject[part], some)
-            rt, n_features = traits.rt(time[part]), len(population.spec.outcomes)
-            values = np.empty((n_features, repeats, *rt.shape))
+            traits = traits.with_columns({name: x[part] for name, x in columns.items()})
+            n_features = len(population.spec.outcomes)
+            values = np.empty((n_features, repeats, *traits.xi.shape))
             for k, outcome in enumerate(population.spec.outcomes):
-                logit = population.logit(k, traits, rt)
+                predicted = population.predict(k, traits, time[part])
                 for repeat in values[k]:
                     repeat[:] = (
-                        population.measure(k, logit, rng)
-                        if rng
-                        else population.curve(k, logit).clip(*outcome.valid)
+                        predicted.measure(rng) if rng else predicted.curve.clip(*outcome.valid)
                     )
             if rng and causes and any(causes.terminal) and self.cohort.events:
                 events = self.cohort.events.take(subject[part])
                 alive = survival.survivors(population.hazard(traits), events, causes, time[part])
                 values = np.take_along_axis(values, alive[None, None], 2)
-            yield np.moveaxis(values.reshape(n_features, repeats * len(rt), -1), 0, -1)
+            yield np.moveaxis(values.reshape(n_features, repeats * len(population), -1), 0, -1)
 
     def _table(self, times: Any, prob: float, rng: np.random.Generator | None) -> pd.DataFrame:
         (table, subject), names = self._locate(times), self.population.spec.names
         # A small request can afford more measurement noise for each draw, and steadier intervals.
         repeats = int(np.clip(200 // max(len(table), 1), 1, 8)) if rng else 1
-        parts = [
-            _described(v, prob)
-            for v in self._paths(subject, table["TIME"].to_numpy(), rng, repeats)
-        ]
+        parts = [_described(v, prob) for v in self._paths(table, subject, rng, repeats)]
         long = table.iloc[np.repeat(np.arange(len(table)), len(names))].reset_index(drop=True)
         columns = {
             name: np.concatenate([part[name] for part in parts]).ravel() for name in parts[0]
@@ -255,7 +255,7 @@ class Subjects:
         import xarray as xr
 
         table, subject = self._locate(times)
-        values = np.concatenate(list(self._paths(subject, table["TIME"].to_numpy(), rng)), axis=1)
+        values = np.concatenate(list(self._paths(table, subject, rng)), axis=1)
         coords = {name: ("row", table[name].to_numpy()) for name in ("ID", "TIME")}
         return xr.DataArray(
             values, coords | {"feature": self.population.spec.names}, ("draw", "row", "feature")

@@ -11,7 +11,8 @@ import pandas as pd
 from pmprog.arguments import fraction, whole
 from pmprog.data.visits import read_visits
 from pmprog.errors import ConvergenceWarning, InputError
-from pmprog.model.parameters import parameters
+from pmprog.model.composition import define
+from pmprog.model.families import family_of
 from pmprog.model.preparation import Prepared, Settings
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
@@ -48,7 +49,7 @@ def _fold(
         cells = forecast_scores(fit, test, np.random.default_rng(seed), prob, _DRAWS)
     elpd = people.quality["log_evidence"].copy()
     for outcome, y in zip(fit.spec.outcomes, people.cohort.y.T, strict=True):
-        if not outcome.steps:  # a density, so it changes with the units
+        if not family_of(outcome).discrete:  # a density, so it changes with the units
             exact = (outcome.model_limits[0] < y) & (y < outcome.model_limits[1])
             elpd -= np.bincount(people.cohort.subject, exact) * np.log(abs(outcome.span))
     return _Fold(
@@ -67,7 +68,10 @@ def _parallel(cells: int) -> joblib.Parallel:
 def _comparable(specs: Sequence[Spec]) -> bool:
     """Whether their likelihoods are densities of the same thing."""
     first, *others = (
-        ({o.name: (o.steps, o.limits) for o in spec.outcomes}, spec.causes and spec.causes.event)
+        (
+            {o.name: (family_of(o).discrete, o.steps, o.limits) for o in spec.outcomes},
+            spec.causes and spec.causes.event,
+        )
         for spec in specs
     )
     return all(other == first for other in others)
@@ -117,7 +121,10 @@ def _table(specs: Sequence[Spec], folds_of: Sequence[list[_Fold]]) -> pd.DataFra
     near = table[f"{ranked_by}_diff"].abs() <= 2 * table[f"{ranked_by}_diff_se"]
     close = order[near & (converged[order] == converged[best])]
     simplest = min(
-        close, key=lambda name: sum(p.used.sum() for p in parameters(specs[name]).values())
+        close,
+        key=lambda name: sum(
+            p.used.sum() for p in define(specs[name]).parameters.values() if not p.around
+        ),
     )
     table = table.assign(
         ranked_by=ranked_by, preferred=table.index == simplest, converged=converged

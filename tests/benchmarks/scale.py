@@ -10,7 +10,8 @@ import numpy as np
 
 from pmprog import LogisticModel
 from pmprog.inference import warmup
-from pmprog.inference.coordinates import Coordinates
+from pmprog.inference.posterior import Posterior
+from pmprog.model.composition import define
 from tests.benchmarks.timing import fit_seconds, seconds, show
 from tests.simulator import Truth
 
@@ -31,8 +32,9 @@ def peak():
 def gradients():
     for n in (200, 2000, 20_000):
         table = cohort(n)
-        c = Coordinates(*MODEL.prepare(table)[:2])
-        flat = warmup.first_parameters(c, MODEL.initial_values(table))
+        prepared = MODEL.prepare(table)
+        c = Posterior(define(prepared.spec), prepared.cohort)
+        flat = warmup.first_flat(c, MODEL.initial_values(table))
         x = warmup.approach(c, flat, 1, np.random.default_rng(0))[0]
         times = timeit.repeat(lambda c=c, x=x: c.log_density(x), number=20_000 // n, repeat=30)
         cell = np.median(times) * n / 20_000 / c.cohort.y.size

@@ -24,10 +24,11 @@ def test_help_imports_no_numerical_library():
 
 
 def test_forecast_imports_no_sampler(model_file):
+    pmprog.load(model_file).personalize("visits.csv", draws=1)  # fills the cache
     modules = imported_by(
         "forecast", model_file, "visits.csv", "--horizon", 1, "--report", "p.html"
     )
-    assert "numba" in modules and not modules & {"pymc", "pytensor", "nutpie"}
+    assert "llvmlite" in modules and not modules & {"pymc", "pytensor", "nutpie", "numba"}
     assert "research" in Path("p.html").read_text()
 
 

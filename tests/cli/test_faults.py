@@ -1,5 +1,4 @@
 import errno
-import os
 import shutil
 import signal
 import subprocess
@@ -149,11 +148,7 @@ def test_ctrl_c_while_sampling_writes_nothing(earlier):
     assert process.returncode == 130 and contents() == earlier
 
 
-def test_two_fits_at_once_from_an_install_that_cannot_hold_a_cache(monkeypatch):
-    """A file named `__pycache__` blocks numba's cache even for root, as permissions would not."""
-    package = shutil.copytree(pmprog.__path__[0], "pmprog", ignore=lambda *_: ["__pycache__"])
-    for folder, _, _ in os.walk(package):
-        Path(folder, "__pycache__").touch()
+def test_two_fits_at_once_fill_one_cache(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").resolve()))
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     plain = "pmprog.Fit.report = lambda fit, path: path.touch()"
@@ -161,4 +156,4 @@ def test_two_fits_at_once_from_an_install_that_cannot_hold_a_cache(monkeypatch):
         errors = a.communicate()[1] + b.communicate()[1]
     assert (a.returncode, b.returncode) == (0, 0), errors
     assert contents("a")["summary.csv"] == contents("b")["summary.csv"]
-    assert any(Path("cache").rglob("*.nbc"))
+    assert any(Path("cache/pmprog").iterdir())

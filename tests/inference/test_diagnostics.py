@@ -6,8 +6,9 @@ from pmprog import ConvergenceWarning, LogisticModel
 from pmprog.inference import mixing, symmetry
 from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.nuts import Effort
-from pmprog.inference.persistence import Draws, sample_until_converged
+from pmprog.inference.rounds import Draws, sample_until_converged
 from pmprog.inference.slots import Slots
+from pmprog.model.composition import define
 from tests.simulator import Truth
 
 CALM = np.zeros((4, 500), bool)
@@ -89,21 +90,27 @@ def test_the_work_is_bounded(verdict):
 
 def test_switched_labels_are_undone_and_different_partitions_are_not():
     truth, rng = Truth(("gaussian",), 0), np.random.default_rng(0)
-    slots = Slots(LogisticModel(truth.names, subtypes=2).prepare(truth.cohort(20)[0]).spec)
+    model = define(LogisticModel(truth.names, subtypes=2).prepare(truth.cohort(20)[0]).spec)
+    slots = Slots.of(model)
 
     def verdict(last_chain):
         tau = rng.normal(0, 0.2, (4, 500, 2)) + np.array([[[-4, 4]]] * 3 + [[last_chain]])
         ones = np.ones((4, 500))
         state = {"tau_mean": ones, "tau_std": ones, "xi_std": ones, "subtype_tau": tau}
-        flats = slots.pack(state | {"subtype_share": rng.dirichlet([50, 50], (4, 500))})
-        symmetry.align_subtypes(slots, flats)
-        return diagnose({"subtype_tau": slots.unpack(flats)["subtype_tau"]}, CALM)
+        flats = slots.pack(state | {"subtype_share": rng.dirichlet([50, 50], (4, 500))}, (4, 500))
+        symmetry.align_classes(model, slots, model.mixture, flats)
+        return diagnose({"subtype_tau": slots.views(flats)["subtype_tau"]}, CALM)
 
     assert verdict([4, -4]).converged
     assert not verdict([1, -1]).converged
 
 
 def test_rare_levels_are_suggested_only_when_an_effect_mixes_badly():
-    assert "merge it" in repr(Diagnostics(1.1, 50, 0, worst="xi_effect"))
-    assert "merge it" not in repr(Diagnostics(1.1, 50, 0, worst="xi_std"))
-    assert Diagnostics(1, 999, 0, worst="xi_effect").converged
+    spec = LogisticModel(["y0"], covariates="group").prepare(Truth().cohort(20)[0]).spec
+
+    def verdict(rhat, ess, worst):
+        return Diagnostics(rhat, ess, 0, worst=worst, advice=define(spec).advice(worst))
+
+    assert "merge it" in repr(verdict(1.1, 50, "xi_effect"))
+    assert "merge it" not in repr(verdict(1.1, 50, "xi_std"))
+    assert verdict(1, 999, "xi_effect").converged

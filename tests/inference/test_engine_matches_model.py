@@ -11,11 +11,10 @@ from pymc.model.transform.conditioning import remove_value_transforms
 
 from pmprog import Event, Feature, LinearModel, LogisticModel, Prior, SharedSpeedLogisticModel
 from pmprog.inference import warmup
-from pmprog.inference.coordinates import Coordinates
-from pmprog.inference.kernel import scores
-from pmprog.inference.posterior import to_variables
+from pmprog.inference.posterior import Posterior
+from pmprog.model.composition import define
+from pmprog.model.families import score
 from pmprog.model.graph import build_graph
-from pmprog.model.parameters import parameters
 from tests.simulator import Truth
 
 EVERY_FAMILY = ("gaussian", "student_t", "score", "ordinal", "bernoulli", "linear", "censored")
@@ -64,7 +63,7 @@ def case(name):
     table, _ = truth.cohort(19, counts, empty=0.2, gap=np.r_[0.01, np.ones(18)])
     features = truth.features
     if name == "long scores":  # on each side of the limit for multiplying out
-        features = {"y0": with_steps(scores.SHORT), "y1": with_steps(200)}
+        features = {"y0": with_steps(score.SHORT), "y1": with_steps(200)}
     if name == "everything":
         features["y2"] = Feature(family="student_t", detection_limits=(0.15, None))
         table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
@@ -72,8 +71,8 @@ def case(name):
         table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
     model = kind(features, n_sources, **options)
     spec, cohort, *_ = model.prepare(table)
-    c = Coordinates(spec, cohort)
-    flat = warmup.first_parameters(c, model.initial_values(table))
+    c = Posterior(define(spec), cohort)
+    flat = warmup.first_flat(c, model.initial_values(table))
     positions = warmup.approach(c, flat, 60, np.random.default_rng(0))
     warmup.refresh(c, *c.decode(positions[None]))
     graph = build_graph(spec, cohort)
@@ -82,17 +81,11 @@ def case(name):
 
 
 def declared_point(c, x):
-    """The free variables of the PyMC model at `x`, and the triangular factor of `betas`."""
-    (flats,), (traits,) = c.decode(x[None, None].copy())
-    values = {k: v[0] for k, v in to_variables(c.spec, c.slots, flats).items()}
-    traits = traits[0] + np.eye(traits.shape[-1])[1] * c.spec.timing.centre
-    traits, zeta = np.split(traits, [2 + c.spec.n_sources], axis=1)
-    values |= {"xi": traits[:, 0], "tau": traits[:, 1], "sources": traits[:, 2:], "zeta": zeta}
-    for column, name in enumerate(("xi_effect", "tau_effect")):
-        shift = c.cohort.x @ values.get(name, np.zeros(0)) + column * values["tau_mean"]
-        traits = traits - np.outer(shift, np.eye(traits.shape[1])[column])
-    factor = c.axes.T @ values.get("betas", np.zeros((len(c.axes), 0)))
-    return values | {"deviation": traits}, factor
+    """The variables of the PyMC model at `x`, and the triangular factor of `betas`."""
+    ((flat,),), ((traits,),) = c.decode(x[None, None].copy())
+    values = c.slots.views(flat) | c.model.split_traits(traits)
+    values |= {n: np.where(p.used, values[n], np.nan) for n, p in c.model.parameters.items()}
+    return values, c.population.factor(values) if c.rotation else np.zeros((0, 0))
 
 
 def declared_density(c, graph, log_densities, x):
@@ -110,18 +103,12 @@ def declared_density(c, graph, log_densities, x):
     values, factor = declared_point(c, x)
     assert np.allclose(np.triu(factor, 1), 0)
     rotations = np.log(np.abs(np.diag(factor))) @ np.arange(factor.shape[1])[::-1]
-
-    # Entries that no feature uses stay at one value, so their prior is a constant.
-    table = parameters(c.spec)
-    filled = {
-        n: np.where(np.isnan(values[n]), table[n].start if n in table else 0, values[n])
-        for n in names
-    }
-    return sum(map(np.sum, log_densities(filled))) + np.linalg.slogdet(jacobian)[1] + rotations
+    declared = log_densities({name: values[name] for name in names})
+    return sum(map(np.sum, declared)) + np.linalg.slogdet(jacobian)[1] + rotations
 
 
 def random_position(c, seed):
-    return np.random.default_rng(seed).standard_normal(c.size + np.prod(c.block.shape))
+    return np.random.default_rng(seed).standard_normal(c.length)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -152,7 +139,7 @@ def test_encoding_undoes_decoding(name):
     c = case(name)[0]
     x = random_position(c, 1)
     (flats,), (traits,) = c.decode(x[None, None].copy())
-    np.testing.assert_allclose(c.encode(c.unconstrain(flats[0]), traits[0]), x, atol=1e-7)
+    np.testing.assert_allclose(c.encode(c.unconstrain(flats)[0], traits[0]), x, atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["every family", "long scores", "everything"])
@@ -173,8 +160,9 @@ def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
 def test_a_discrete_density_keeps_falling_at_extreme_logits(family, features):
     truth = Truth((family,), 0)
     model, table = LogisticModel(features or truth.features), truth.cohort(10)[0]
-    c = Coordinates(*model.prepare(table)[:2])
-    c.location[:] = c.unconstrain(warmup.first_parameters(c, model.initial_values(table)))
+    spec, cohort, *_ = model.prepare(table)
+    c = Posterior(define(spec), cohort)
+    c.location[:] = c.unconstrain(warmup.first_flat(c, model.initial_values(table))[None])
     x = np.r_[np.zeros(c.size), np.tile([16.0, 0], 10)]  # speeds of about 3,000
     h = 1e-6 * np.eye(len(x))[c.size]
     slope = (c.log_density(x + h)[0] - c.log_density(x - h)[0]) / 2e-6

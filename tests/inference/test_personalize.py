@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp
 
 from pmprog import ConvergenceWarning, LogisticModel
 from pmprog.inference import personalize
-from pmprog.inference.walks import Gait
+from pmprog.inference.walks import Steps
 from tests.calibration.subjects import coverage
 from tests.simulator import Truth
 
@@ -81,7 +81,7 @@ def test_gradient_steps_agree_with_it_when_features_have_their_own_speeds(monkey
     table = replace(TRUTH, zeta_std=0.5).cohort(150)[0]
     fit = LogisticModel(TRUTH.names, 1, feature_speeds=True).fit(table, seed=0, progress=False)
     monkeypatch.setattr(personalize, "ENOUGH", 1.01)  # everyone takes the second attempt
-    monkeypatch.setattr(personalize, "_ATTEMPTS", (Gait(1, 6.0, 0), Gait(1, 6.0, 4)))
+    monkeypatch.setattr(personalize, "_ATTEMPTS", (Steps(1, 6.0, 0), Steps(1, 6.0, 4)))
     assert_agrees_with_brute_force(fit, "three visits")
 
 

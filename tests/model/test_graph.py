@@ -71,7 +71,7 @@ def test_plain_pm_sample_starts_from_the_initial_values_and_sees_an_added_term()
 def test_initial_values_name_every_free_population_variable():
     model, visits = fits.full_cohort()
     graph, start = model.build_model(visits), model.initial_values(visits)
-    assert {rv.name for rv in graph.free_RVs} - set(start) == {"deviation", "zeta"}
+    assert {rv.name for rv in graph.free_RVs} - set(start) == {"xi", "tau", "sources", "zeta"}
     for name, value in start.items():
         assert value.shape == tuple(
             len(graph.coords[d]) for d in graph.named_vars_to_dims.get(name, ())

@@ -29,7 +29,9 @@ def test_the_default_priors_are_the_documented_ones():
     assert found.keys() == expected.keys()
     for name, (distribution, *parameters) in expected.items():
         assert found[name].distribution == distribution
-        np.testing.assert_allclose(np.hstack(found[name].gaussian), np.hstack(parameters))
+        np.testing.assert_allclose(
+            np.hstack([*found[name].parameters.values()]), np.hstack(parameters)
+        )
 
 
 @pytest.mark.parametrize("distribution", _DISTRIBUTIONS)

@@ -77,7 +77,8 @@ def enlarged(fit, subjects, features):
     outcomes = [replace(spec.outcomes[k], name=f"{LONG} {i}") for i, k in enumerate(which)]
     spec = replace(spec, outcomes=tuple(outcomes), centres={})
     cohort = replace(cohort, ids=np.arange(subjects).astype(str), y=cohort.y[:, which])
-    draws = fit.idata["posterior"].to_dataset().isel(subject=who, feature=which)
+    draws = fit.idata["posterior"].to_dataset().drop_dims("basis")
+    draws = draws.isel(subject=who, feature=which)
     data = {
         "posterior": draws.assign_coords(feature=spec.names, subject=cohort.ids),
         "constant_data": groups.constant_data(spec, cohort),

@@ -72,7 +72,7 @@ def test_files_of_every_format_version_open_and_give_their_known_answers(name, v
     assert fit.spec.priors == {"tau_std": MODEL.priors["tau_std"]}
     assert fit.arrival.shape == (4, 7) and fit.spec.n_subtypes == 2
     known = {"ID": ["P"], "tau": 70, "xi": 0.2, "sources_0": 1, "sources_1": -1}
-    known |= dict.fromkeys(fit.spec.traits[4:], 0.5)
+    known |= dict.fromkeys(fit.population.model.trait_labels[4:], 0.5)
     people = fit.subjects_from(pd.DataFrame(known | {"group": 1, "arm": "β/δ", "noise": 55}))
     curves = people.estimate(pd.DataFrame({"ID": ["P"], "TIME": 72}))["mean"]
     expected, survival = KNOWN_ANSWERS[version]

@@ -50,7 +50,9 @@ def test_ids_keep_their_text_and_columns_are_matched_by_name():
 def test_a_subject_with_no_values_gets_the_population():
     fit = fits.plain()
     people = fit.personalize(ONE.assign(y0=None, y1=np.nan, y2=""), seed=0)
-    scores = people.population.deviations(people.traits) / people.population.spreads
+    p, traits = people.population.values, people.traits
+    tau = (traits.tau - p["tau_mean"][:, None]) / p["tau_std"][:, None]
+    scores = np.dstack([traits.xi / p["xi_std"][:, None], tau, traits.values["sources"]])
     assert all(stats.kstest(column, "norm").statistic < 0.08 for column in scores[:, 0].T)
     assert people.summary().loc["P", ["n_values", "unlikely"]].tolist() == [0, False]
 
@@ -184,7 +186,7 @@ def test_a_covariate_can_have_the_name_of_a_trait():
 def hazards(fit, people):
     """Each cause's hazard as a function of time, for a fit's only draw and a subject's first."""
     p = {name: draws(fit, name)[0] for name in fit.population_variables}
-    xi, tau, sources = (field[0, 0] for field in people.traits[:3])
+    xi, tau, sources = (people.traits.values[name][0, 0] for name in ("xi", "tau", "sources"))
     level = p["hazard_log_rate"] + p["hazard_xi"] * xi + p["hazard_sources"] @ sources
     level += p["hazard_effect"] @ people.cohort.x[0]
     return lambda t: np.exp(

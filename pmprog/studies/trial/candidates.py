@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmprog.model.columns import simulated_columns
+from pmprog.model.families import family_of
 from pmprog.results.population import Population, Traits
+from pmprog.results.prediction import Prediction
 from pmprog.studies.trial.protocol import Protocol
 
 
@@ -28,29 +31,35 @@ class Candidates:
     traits: Traits
     seen: dict[str, np.ndarray]
     """All that the trial knows of them: `TIME`, the covariates and the screening values."""
+    ranks: np.ndarray
+    """(candidate, column): how high their values are in the columns that terms read."""
 
     def __len__(self) -> int:
         return len(self.seen["TIME"])
 
     def take(self, rows: np.ndarray) -> "Candidates":
         seen = {name: column[rows] for name, column in self.seen.items()}
-        return Candidates(self.population, self.traits.take(rows), seen)
+        return Candidates(self.population, self.traits.take(rows), seen, self.ranks[rows])
 
-    def logit(self, feature: str, elapsed: np.ndarray | float = 0.0) -> np.ndarray:
-        """(time, candidate), for `elapsed` times since screening that broadcast to that shape."""
-        k, rt = self.population.spec.position(feature), self.traits.rt(self.seen["TIME"] + elapsed)
-        return self.population.logit(k, self.traits, rt)
+    def _predict(self, feature: str, elapsed: np.ndarray | float) -> Prediction:
+        """By (time, candidate), for times since screening that broadcast to that shape."""
+        spec = self.population.spec
+        traits = self.traits.with_columns(
+            simulated_columns(spec.columns, self.ranks, np.any(elapsed))
+        )
+        return self.population.predict(spec.position(feature), traits, self.seen["TIME"] + elapsed)
+
+    def logit(self, feature: str) -> np.ndarray:
+        return self._predict(feature, 0.0).logit
 
     def curve(self, feature: str, elapsed: np.ndarray | float = 0.0) -> np.ndarray:
-        spec = self.population.spec
-        k = spec.position(feature)
-        return self.population.curve(k, self.logit(feature, elapsed)).clip(*spec.outcomes[k].valid)
+        predicted = self._predict(feature, elapsed)
+        return predicted.curve.clip(*predicted.outcome.valid)
 
     def measure(
         self, feature: str, rng: np.random.Generator, elapsed: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        k = self.population.spec.position(feature)
-        return self.population.measure(k, self.logit(feature, elapsed), rng)
+        return self._predict(feature, elapsed).measure(rng)
 
     def alive(self, elapsed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(time, candidate): whether no terminal event has come yet."""
@@ -75,7 +84,7 @@ def follow(people: Candidates, protocol: Protocol, rng: np.random.Generator) -> 
     arms = [people.measure(name, np.random.default_rng(seed), clock) for clock in clocks]
     # A score's mean is its curve. A continuous value's is not, near a limit, but there the shared
     # seed gives both arms the same noise.
-    discrete = spec.outcomes[spec.position(name)].steps
+    discrete = family_of(spec.outcomes[spec.position(name)]).discrete
     placebo, treated = [people.curve(name, clock) for clock in clocks] if discrete else arms
     values = np.stack([np.vstack([baseline, arm]).T for arm in arms])
     return Course(values, (treated - placebo).T, people.alive(times, rng).T)

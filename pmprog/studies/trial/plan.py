@@ -107,8 +107,8 @@ class TrialPlan:
         people, k = self.fit.personalize(visits, seed=seed), spec.position(protocol.outcome)
         population, traits, cohort = people.population, people.traits, people.cohort
         start, end = (
-            population.curve(k, population.logit(k, traits, traits.rt(cohort.last_time + elapsed)))
-            .clip(*spec.outcomes[k].valid)
+            population.predict(k, traits, cohort.last_time + elapsed)
+            .curve.clip(*spec.outcomes[k].valid)
             .mean(0)
             for elapsed in (0, protocol.duration)
         )

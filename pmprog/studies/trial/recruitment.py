@@ -53,7 +53,9 @@ class Clinic:
             x = self.profiles[rng.integers(len(self.profiles), size=n)]
             traits = population.new_subjects(x, rng)[0]
             seen = background(population.spec, self._arrival(int(d), traits, rng), x)
-            people = Candidates(population, traits, seen)
+            people = Candidates(
+                population, traits, seen, rng.random((n, len(population.spec.columns)))
+            )
             people.seen.update({name: people.measure(name, rng)[0] for name in first})
             people = people.take(np.flatnonzero(protocol.admits(people.seen)))
             people.seen.update({name: people.measure(name, rng)[0] for name in rest})

@@ -1,0 +1,135 @@
+"""Hand-written routines between the sampler's positions and the generated functions.
+
+A position is the whitened population coordinates, and then every subject's `z`.
+"""
+
+import math
+from typing import Any
+
+from pmprog.inference.nuts import DENSITY_ARGUMENTS
+from pmprog.native.code import (
+    FLOAT,
+    INTEGER,
+    LANES,
+    POINTER,
+    WIDTH,
+    Array,
+    Value,
+    Variable,
+    call,
+    convert,
+    intrinsic,
+    lane_sum,
+    loop,
+    where,
+)
+from pmprog.native.routines import routine
+from pmprog.native.structs import Fields
+
+# u[free] = location + whitening @ x. The padded arrays are a whole number of lanes long.
+POPULATION = Fields(
+    location=(LANES, 1),
+    whitening_columns=(LANES, 2),
+    free=(INTEGER, 1),
+    padded=(LANES, 1),  # scratch space
+    u=(FLOAT, 1),
+    u_gradient=(FLOAT, 1),
+)
+SUBJECTS = Fields(
+    subject=(INTEGER, 2),  # (block, lane)
+    position=(INTEGER, 1),  # (subject,) counting lanes through all blocks
+    z=(LANES, 2),  # (block, trait)
+    result=(LANES, 2),  # the gradient in `z`, or the traits
+)
+TASK = Fields(
+    population=POINTER, subjects=POINTER, function=POINTER, table=POINTER, value=(FLOAT, 1)
+)
+"""A generated function, with the table that binds it to the arrays above."""
+BATCH = Fields(
+    routine=POINTER,
+    task=POINTER,
+    positions=(FLOAT, 2),
+    results=(FLOAT, 2),
+    shifts=(FLOAT, 2),  # (row of `results`, population coordinate)
+    x=(FLOAT, 1),  # scratch space for one call
+    gradient=(FLOAT, 1),
+    value=(FLOAT, 1),
+)
+
+
+def _run(task: Any, x: Array, out: Array) -> Any:
+    """Run the task's function at `x`, and put the subjects' results in their part of `out`."""
+    p, s = POPULATION.read(task.population), SUBJECTS.read(task.subjects)
+    size, n_traits = p.free.shape[0], s.z.shape[1]
+    for part in loop(p.location.shape[0]):
+        total = Variable(p.location[part])
+        for j in loop(size):
+            total.value = total.value + p.whitening_columns[j, part] * x[j]
+        p.padded[part] = total.value
+    for i in loop(size):
+        p.u[p.free[i]] = Array(p.padded.pointer, FLOAT)[i]
+
+    z, result = (Array(a.pointer, FLOAT, (0, n_traits, WIDTH)) for a in (s.z, s.result))
+    for block in loop(s.z.shape[0]):
+        starts = [size + n_traits * s.subject[block, lane] for lane in range(WIDTH)]
+        for j in loop(n_traits):
+            for lane, start in enumerate(starts):
+                z[block, j, lane] = x[start + j]
+    call(task.function, "i32", task.table)
+    for i in loop(s.position.shape[0]):
+        block = s.position[i] / WIDTH
+        lane = s.position[i] - WIDTH * block
+        for j in loop(n_traits):
+            out[size + n_traits * i + j] = result[block, j, lane]
+    return p
+
+
+@routine(*DENSITY_ARGUMENTS)
+def log_density(n: Value, x: Value, gradient: Value, value: Value, data: Value) -> Value:
+    task, out = TASK.read(data), Array(gradient, FLOAT)
+    p = _run(task, Array(x, FLOAT), out)
+    padded = Array(p.padded.pointer, FLOAT)
+    for i in loop(p.free.shape[0]):
+        padded[i] = p.u_gradient[p.free[i]]
+    for j in loop(p.free.shape[0]):
+        total = Variable(convert(0.0, LANES))
+        for part in loop(p.location.shape[0]):
+            total.value = total.value + p.whitening_columns[j, part] * p.padded[part]
+        out[j] = lane_sum(total.value)
+
+    squares, whole = Variable(convert(0.0, LANES)), n / WIDTH
+    for part in loop(whole):
+        squares.value = squares.value + Array(gradient, LANES)[part] * Array(gradient, LANES)[part]
+    for i in loop(n, WIDTH * whole):
+        squares.value = squares.value + out[i] * out[i]
+    Array(value, FLOAT)[0] = task.value[0]
+    return where(intrinsic("fabs", task.value[0]) + lane_sum(squares.value) < math.inf, 0, 1)
+
+
+@routine(POINTER)
+def decode(data: Value) -> None:
+    """For each position, keep the task's `value`, and replace each `z` with traits."""
+    job = BATCH.read(data)
+    task = TASK.read(job.task)
+    for row in loop(job.positions.shape[0]):
+        x = Array(job.positions.address((row, 0)), FLOAT)
+        _run(task, x, x)
+        for i in loop(task.value.shape[0]):
+            job.results[row, i] = task.value[i]
+
+
+@routine(POINTER)
+def slopes(data: Value) -> None:
+    """For each shift, add up the population's gradient over the positions moved by it."""
+    job = BATCH.read(data)
+    n, size = job.x.shape[0], job.shifts.shape[1]
+    for row in loop(job.positions.shape[0]):
+        for i in loop(n):
+            job.x[i] = job.positions[row, i]
+        for shift in loop(job.shifts.shape[0]):
+            for i in loop(size):
+                job.x[i] = job.positions[row, i] + job.shifts[shift, i]
+            pointers = job.x.pointer, job.gradient.pointer, job.value.pointer
+            call(job.routine, "i32", n, *pointers, job.task)
+            for i in loop(size):
+                job.results[shift, i] = job.results[shift, i] + job.gradient[i]

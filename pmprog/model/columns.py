@@ -1,0 +1,95 @@
+"""The columns that terms read at each visit, and a summary of them that can be published."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.columns import describe_row, numeric_column
+from pmprog.errors import InputError
+from pmprog.model.term import Term
+
+_GROUPS = 10
+_FEWEST = 5  # subjects behind any published number
+
+
+def read_columns(
+    visits: pd.DataFrame, terms: Sequence[Term], measured: Sequence[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Each column by visit. It may be empty only where nothing that its term changes was measured.
+
+    `measured` says at which visits that is, for each term.
+    """
+    found = {}
+    for term, needed in zip(terms, measured, strict=True):
+        for name in term.column_names.values():
+            try:
+                found[name] = numeric_column(visits, name)
+            except InputError as error:
+                raise term.error(str(error)) from error
+            if (empty := np.isnan(found[name]) & needed).any():
+                raise term.error(
+                    f"column {name!r} is empty for {describe_row(visits, int(empty.argmax()))}, "
+                    "where a feature was measured. Fill it in, or leave out the row."
+                )
+    return found
+
+
+def _levels(values: np.ndarray, subject: np.ndarray) -> tuple[float, ...]:
+    """Equally likely values, in order: each the middle of a tenth of the data if several subjects
+    have that very value, and else the tenth's mean. With too few subjects, groups are merged."""
+    order = np.argsort(values, kind="stable")
+    for count in range(min(_GROUPS, len(values)), 0, -1):
+        groups = np.array_split(order, count)
+        if all(len(set(subject[group])) >= _FEWEST for group in groups):
+            middles = [values[group[len(group) // 2]] for group in groups]
+            return tuple(
+                float(x if len(set(subject[values == x])) >= _FEWEST else values[group].mean())
+                for x, group in zip(middles, groups, strict=True)
+            )
+    return ()
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """What a column was at first visits and at later ones, for subjects that are simulated."""
+
+    first: tuple[float, ...]
+    later: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: np.ndarray, cohort: Cohort) -> "ColumnSummary":
+        is_first, known = np.diff(cohort.subject, prepend=-1) > 0, ~np.isnan(values)
+        first, later = (
+            _levels(values[rows & known], cohort.subject[rows & known])
+            for rows in (is_first, ~is_first)
+        )
+        return cls(first or later or (0.0,), later or first or (0.0,))
+
+    @property
+    def reference(self) -> float:
+        """The value at which the typical course is given: the middle one at first visits."""
+        return self.first[(len(self.first) - 1) // 2]
+
+    def at(self, rank: np.ndarray, is_later: np.ndarray | np.bool) -> np.ndarray:
+        """For subjects whose `rank`, from 0 to 1, says how high their values are."""
+        first, later = (np.take(x, (rank * len(x)).astype(int)) for x in (self.first, self.later))
+        return np.where(is_later, later, first)
+
+
+def simulated_columns(
+    summaries: Mapping[str, ColumnSummary], ranks: np.ndarray, is_later: np.ndarray | np.bool
+) -> dict[str, np.ndarray]:
+    """`ranks` is (row, column)."""
+    return {n: s.at(ranks[:, j], is_later) for j, (n, s) in enumerate(summaries.items())}
+
+
+def last_values(cohort: Cohort, summaries: Mapping[str, ColumnSummary]) -> dict[str, np.ndarray]:
+    """Each subject's last value of each column, or the reference value if they have none."""
+    found = {name: np.full(len(cohort), s.reference) for name, s in summaries.items()}
+    for name, values in cohort.columns.items():
+        last = pd.Series(values).groupby(cohort.subject).last().dropna()
+        found[name][last.index] = last
+    return found

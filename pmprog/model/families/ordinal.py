@@ -1,0 +1,92 @@
+"""A grade: how many cut points a logistic variable around the logit has passed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pmprog.compile.arrays import Labelled
+from pmprog.compile.expressions import FEATURE, Expr, softplus, total, where
+from pmprog.data.outcomes import Outcome
+from pmprog.model.curves import log_odds, sigmoid
+from pmprog.model.declarations import Derived, Parameter, Structure, log_normal
+from pmprog.model.families.family import Family, Own, squared_score
+
+_FAR = 1e100  # a cut point that no logit reaches
+_ADVICE = "If a grade never goes back, its cut points have no clear scale: try family='score'."
+
+
+def _has_cut(outcomes: Sequence[Outcome]) -> np.ndarray:
+    """(feature, cut)."""
+    cuts = [outcome.n_cuts for outcome in outcomes]
+    return np.greater.outer(cuts, range(max(cuts)))
+
+
+def _parameters(outcomes: Sequence[Outcome]) -> dict[str, Parameter]:
+    used = _has_cut(outcomes)[:, 1:]
+    return {"cut_gaps": Parameter(log_normal(2, 1), (FEATURE, "gap"), used, "auxiliary", _ADVICE)}
+
+
+def _structure(outcomes: Sequence[Outcome]) -> Structure:
+    """Each cut point is the sum of the gaps below it, less the mean of such sums."""
+    used = _has_cut(outcomes)
+    below = np.tri(used.shape[1], used.shape[1] - 1, -1) * used[..., None]
+    weights = below - below.sum(1, keepdims=True) / np.maximum(used.sum(1), 1)[:, None, None]
+    cutpoints = Derived(
+        lambda gap_weights, cut_gaps: total(gap_weights * cut_gaps, "gap"),
+        (FEATURE, "cut"),
+        used,
+        advice=_ADVICE,
+    )
+    return Structure(
+        formulas={
+            "cutpoints": cutpoints,
+            "cuts": lambda has_cut, cutpoints: np.where(has_cut, cutpoints, _FAR),
+        },
+        constants={
+            "gap_weights": Labelled(weights, (FEATURE, "cut", "gap")),
+            "has_cut": Labelled(used, (FEATURE, "cut")),
+            "cut_number": Labelled(np.arange(used.shape[1]), ("cut",)),
+            "n_cuts": Labelled(used.sum(1), (FEATURE,)),
+        },
+    )
+
+
+def _log_density(o: Outcome, logit: Expr, p: Own, y: Expr) -> Any:
+    def cut(number: Expr) -> Expr:
+        return total(where(p["cut_number"] == number, p["cuts"], 0), "cut")
+
+    low, high = where(y > 0, cut(y - 1), -_FAR), where(y < p["n_cuts"], cut(y), _FAR)
+    return np.log(1 - np.exp(low - high)) - softplus(low - logit) - softplus(logit - high)
+
+
+def _mean(o: Outcome, logit: np.ndarray, p: Own) -> Any:
+    return sum(sigmoid(logit - p["cuts"][..., i]) for i in range(o.steps)) / o.steps
+
+
+def _sample(o: Outcome, logit: np.ndarray, p: Own, rng: np.random.Generator) -> np.ndarray:
+    latent = logit + rng.logistic(size=logit.shape)
+    return np.mean([latent > p["cuts"][..., i] for i in range(o.steps)], axis=0)
+
+
+def _misfit(o: Outcome, logit: np.ndarray, p: Own, y: np.ndarray) -> np.ndarray:
+    sides = (np.where(np.round(y * o.steps) > i, 1, -1) for i in range(o.steps))
+    tails = [sigmoid(side * (logit - p["cuts"][..., i])) for i, side in enumerate(sides)]
+    return squared_score(np.min(tails, axis=0))
+
+
+FAMILY = Family(
+    distribution=lambda o, logit, p: (
+        "OrderedLogistic",
+        {"eta": logit, "cutpoints": p["cuts"], "compute_p": False},
+    ),
+    mean=_mean,
+    sample=_sample,
+    misfit=_misfit,
+    parameters=_parameters,
+    structure=_structure,
+    reads=("cuts", "cut_number", "n_cuts"),
+    link=lambda o, curve: log_odds(curve),
+    discrete=True,
+    log_density=_log_density,
+)

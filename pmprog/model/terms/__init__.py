@@ -1,0 +1,29 @@
+"""The terms that ship with pmprog, one to a file.
+
+Each entry of the table makes its `Term` for a `Spec`, or gives None if that model does not have it.
+Hooks apply in the table's order, and users' terms come after these.
+"""
+
+from collections.abc import Callable
+
+from pmprog.model.spec import Spec
+from pmprog.model.term import Term
+from pmprog.model.terms import (
+    clock,
+    course,
+    covariates,
+    event,
+    feature_speeds,
+    sources,
+    subtypes,
+)
+
+TERMS: dict[str, Callable[[Spec], Term | None]] = {
+    "clock": clock.term,
+    "course": course.term,
+    "sources": sources.term,
+    "feature_speeds": feature_speeds.term,
+    "covariates": covariates.term,
+    "event": event.term,
+    "subtypes": subtypes.term,
+}

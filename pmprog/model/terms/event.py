@@ -1,0 +1,78 @@
+"""Events. Each cause's log hazard is linear in time, `rt`, `xi`, the sources and the covariates."""
+
+from typing import Any
+
+import numpy as np
+
+from pmprog.compile.expressions import Expr, log_sum_exp, total
+from pmprog.model.declarations import Parameter, Structure, normal
+from pmprog.model.hazard import cumulative_hazard, observed_causes, quadrature
+from pmprog.model.spec import Spec
+from pmprog.model.term import Term
+from pmprog.model.terms.covariates import per_sd
+
+
+def _risk(hazard_sources: Any = 0, sources: Any = 0, hazard_effect: Any = 0, x: Any = 0) -> Expr:
+    return total(hazard_sources * sources, "source") + total(hazard_effect * x, "covariate")
+
+
+def _level(
+    hazard_log_rate: Expr,
+    hazard_rt: Expr,
+    hazard_xi: Expr,
+    hazard_risk: Expr,
+    xi: Expr,
+    tau: Expr,
+    mean_time: Expr,
+) -> Expr:
+    """The log hazard at the cohort's mean time."""
+    rt = np.exp(xi) * (mean_time - tau)
+    return hazard_log_rate + hazard_rt * rt + hazard_xi * xi + hazard_risk
+
+
+def _likelihood(
+    hazard_level: Expr,
+    hazard_rate: Expr,
+    event_entry: Expr,
+    event_times: Expr,
+    event_weights: Expr,
+    event_seen: Expr,
+    event_avoided: Expr,
+    mean_time: Expr,
+) -> Expr:
+    """Survival from entry, times the hazard of the cause seen, summed over when it could be."""
+    entry, times = event_entry - mean_time, event_times - mean_time
+    happened = event_seen * (hazard_level + hazard_rate * times)
+    avoided = event_avoided * cumulative_hazard(hazard_level, hazard_rate, entry, times)
+    return log_sum_exp(np.log(event_weights) + total(happened - avoided, "cause"), "node")
+
+
+def term(spec: Spec) -> Term | None:
+    if not (causes := spec.causes):
+        return None
+    spread, each = spec.timing.spread, ("cause",)
+    parameters = {
+        "hazard_log_rate": Parameter(normal(np.log(0.2 / spread), 2.5), each),
+        "hazard_time": Parameter(normal(0, 1 / spread), each),
+        "hazard_rt": Parameter(normal(0, 1 / spread), each),
+        "hazard_xi": Parameter(normal(0, 1), each),
+        "hazard_sources": Parameter(normal(0, 1), ("cause", "source")),
+        "hazard_effect": Parameter(normal(0, per_sd(spec)), ("cause", "covariate")),
+    }
+    subject_data: dict[str, Any] = {
+        "event_entry": ((), lambda cohort: cohort.events.entry),
+        "event_times": (("node",), lambda cohort: quadrature(cohort.events)[0].T),
+        "event_weights": (("node",), lambda cohort: quadrature(cohort.events)[1].T),
+        "event_seen": (each, lambda cohort: observed_causes(cohort.events, len(causes.codes))),
+        "event_avoided": (each, lambda cohort: cohort.events.at_risk(causes)),
+    }
+    structure = Structure(
+        formulas={
+            "hazard_risk": _risk,
+            "hazard_level": _level,
+            "hazard_rate": lambda hazard_time, hazard_rt, xi: hazard_time + hazard_rt * np.exp(xi),
+        },
+        subject_data=subject_data,
+        likelihood=_likelihood,
+    )
+    return Term("event", parameters, structure=structure)
