@@ -1,5 +1,6 @@
 """Bayesian logistic regression as a scikit-learn classifier."""
 
+import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from pmprog.arguments import positive, whole
 from pmprog.classifier import prediction
 from pmprog.classifier.calibration import calibration_table, draw_calibration
-from pmprog.classifier.encoding import Encoding, as_input_error
+from pmprog.classifier.encoding import (
+    Encoding,
+    as_input_error,
+    as_table,
+    complete_rows,
+    refuse_empty,
+    repeated_subjects,
+)
 from pmprog.classifier.labels import is_second, read_labels, two_classes
 from pmprog.classifier.model import Problem, declare, standard_scale
 from pmprog.errors import InputError
@@ -37,6 +45,8 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         random_state: The same integer gives the same draws, whatever `cores` is.
         cores: How many chains run at once; by default, one on each core.
         progress: Whether to show progress on standard error.
+        missing_covariates: `"error"`, or `"drop"` to leave out, with a warning that counts them,
+            training rows with an empty cell.
 
     Attributes:
         classes_: The two labels, sorted. Weights and odds are for the second.
@@ -57,6 +67,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         *,
         cores: int | None = None,
         progress: bool = False,
+        missing_covariates: str = "error",
     ) -> None:
         self.prior_scale = prior_scale
         self.bias_scale = bias_scale
@@ -65,20 +76,40 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.cores = cores
         self.progress = progress
+        self.missing_covariates = missing_covariates
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
 
+    def _complete(self, X: Any, y: Any) -> tuple[Any, pd.Series]:
+        """The rows and their labels, less the incomplete ones if those are to be left out."""
+        if self.missing_covariates not in ("error", "drop"):
+            raise InputError(
+                f"missing_covariates is 'error' or 'drop', not {self.missing_covariates!r}."
+            )
+        if not (rows := len(as_table(X))):
+            raise InputError("X has no rows, and needs at least one row.")
+        labels = read_labels(y, rows)
+        if self.missing_covariates == "drop":
+            X, labels = complete_rows(X, labels)
+        if dropped := rows - len(labels):
+            message = f"Using {len(labels):,} of {rows:,} rows: {dropped:,} had an empty cell."
+            warnings.warn(message, stacklevel=4)
+        refuse_empty(labels)
+        return X, labels
+
     def _read(self, X: Any, y: Any) -> tuple[Problem, Encoding, np.ndarray, str]:
         positive("prior_scale", self.prior_scale)
         positive("bias_scale", self.bias_scale)
         if self.standardize not in (True, False):
             raise InputError(f"standardize must be True or False; got {self.standardize!r}.")
+        X, labels = self._complete(X, y)
         encoding = Encoding.learn(X)
         x, features = encoding.matrix(X), encoding.features
-        labels = read_labels(y, len(x))
+        if repeats := repeated_subjects(X):
+            warnings.warn(f"{repeats} Keep one row for each subject.", stacklevel=3)
         classes = two_classes(labels)
         centre, spread = np.zeros(len(features)), np.ones(len(features))
         if self.standardize:
@@ -132,10 +163,11 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
         return self.encoding_.matrix(X)
 
     def _labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        x = self._matrix(X)
-        if not len(x):
-            raise InputError("X has no rows.")
-        return x, is_second(read_labels(y, len(x)), self.classes_)
+        check_is_fitted(self)
+        if self.encoding_.named and isinstance(X, pd.DataFrame):  # other columns may be empty
+            X = X.loc[:, X.columns.astype(str).isin(self.encoding_.columns)]
+        X, labels = self._complete(X, y)
+        return self._matrix(X), is_second(labels, self.classes_)
 
     def _outcome(self) -> str:
         return f"{self.target_} = {self.classes_[1]}"

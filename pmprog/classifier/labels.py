@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from pmprog.classifier.encoding import as_input_error, refuse_cells, refuse_empty
+from pmprog.classifier.encoding import as_input_error, refuse
 from pmprog.errors import InputError
 
 
 def read_labels(y: Any, n_rows: int) -> pd.Series:
-    """`y` as one column without an empty cell."""
+    """`y` as one column."""
     if y is None:
         raise InputError("The classifier requires y to be passed, but the target y is None.")
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
@@ -24,8 +24,7 @@ def read_labels(y: Any, n_rows: int) -> pd.Series:
         raise InputError(f"X has {n_rows} rows and y has {len(y)}: each row needs one label.")
     labels = pd.Series(y).infer_objects()
     labels = labels.rename("y" if labels.name is None else labels.name)
-    refuse_empty(labels)
-    refuse_cells(labels, labels.isin([np.inf, -np.inf]), "{value} is not a label.")
+    refuse(labels, labels.isin([np.inf, -np.inf]), "That is not a label.")
     return labels
 
 
@@ -52,5 +51,5 @@ def two_classes(labels: pd.Series) -> np.ndarray:
 def is_second(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Whether each label is the second of the two `classes`."""
     first, second = (labels.to_numpy(object) == x for x in classes.tolist())
-    refuse_cells(labels, ~(first | second), f"{{value}} is not one of {classes.tolist()}.")
+    refuse(labels, ~(first | second), f"That is not one of {classes.tolist()}.")
     return second

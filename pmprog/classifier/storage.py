@@ -18,7 +18,7 @@ _GROUPS = "posterior", "sample_stats"
 def _plain(setting: Any) -> Any:
     """A setting as JSON can hold it. A random generator is saved as None."""
     setting = setting.item() if isinstance(setting, np.generic) else setting
-    return setting if isinstance(setting, int | float) else None
+    return setting if isinstance(setting, int | float | str) else None
 
 
 def save(model: BayesianLogisticRegression, path: PathLike) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import sys
 import warnings
 from argparse import Namespace
@@ -20,11 +19,10 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _with_flags(error: Exception, args: Namespace) -> str:
-    """The message, and the flags for the Python options that it names."""
-    names = dict.fromkeys(re.findall(r"\b([a-z_]+)=", str(error)))
-    flags = [f"--{name.replace('_', '-')}" for name in names if name in vars(args)]
-    new = [flag for flag in flags if flag not in str(error)]
-    return f"{error} (Here: {', '.join(new)}.)" if new else str(error)
+    """The message, and the command's flags for the Python options that would settle it."""
+    names = [name for name in getattr(error, "options", ()) if name in vars(args)]
+    flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
+    return f"{error} (Here: {flags}.)" if flags else str(error)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

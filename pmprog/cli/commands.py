@@ -7,6 +7,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,12 @@ from pmprog.arguments import whole
 from pmprog.cli import options
 from pmprog.cli.options import Options, arguments, given
 from pmprog.cli.output import Folder, reserve, writing
-from pmprog.data.places import row_labels
-from pmprog.data.tables import find_column, read_table
-from pmprog.data.visits import read_adjusted, read_visits
+from pmprog.data.layouts import chosen_rows
+from pmprog.data.names import find_column
+from pmprog.data.options import Reading
+from pmprog.data.places import row_labels, take_rows
+from pmprog.data.tables import read_table
+from pmprog.data.visits import read, read_visits
 from pmprog.errors import InputError
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.progress import progress
@@ -32,7 +36,8 @@ _FIT_FILES = "fit.nc", "model.nc", "summary.csv", "subjects.csv", "report.html"
 
 
 def _inputs(args: Namespace) -> list[str]:
-    return list(given(vars(args), "visits", "model", "table").values())
+    paths = given(vars(args), "visits", "model", "table", "subjects").values()
+    return [path for path in paths if isinstance(path, str)]  # simulate's subjects is a number
 
 
 def _reserve_files(args: Namespace) -> None:
@@ -61,8 +66,20 @@ def _show(table: pd.DataFrame) -> str:
     return table.rename_axis(index=None, columns=None).to_string(float_format="{:.4g}".format)
 
 
-def _read(chosen: Options) -> pd.DataFrame:
-    return read_visits(chosen["visits"], **arguments(read_visits, chosen))
+def _read(chosen: Options, *models: Any) -> pd.DataFrame:
+    """The visits, with only the columns that the models need."""
+    needed = [model.columns(model.features) for model in models]
+    columns = None if None in needed else [name for names in needed for name in names]
+    return read_visits(chosen["visits"], **arguments(read_visits, chosen), columns=columns)
+
+
+def _read_new(args: Namespace, spec: Any) -> pd.DataFrame:
+    """The visits as the model's own were read, but for the flags that are given."""
+    reading, changes = Reading(**spec.reading), arguments(Reading, vars(args))
+    if "baseline_age" in changes or "birth_date" in changes:  # one stands in for the other
+        reading = replace(reading, baseline_age=None, birth_date=None, age_at_visit=False)
+    used = [*spec.names, *spec.other_columns]
+    return read(args.visits, replace(reading, **changes), used, saved=True, subjects=args.subjects)
 
 
 def _open(args: Namespace) -> Any:
@@ -103,14 +120,16 @@ def demo(args: Namespace) -> Diagnostics:
 
 def fit(args: Namespace) -> Diagnostics:
     chosen = options.settle(args, args.config)
-    return _fit(args, options.model(chosen), _read(chosen), chosen)
+    model = options.model(chosen)
+    return _fit(args, model, _read(chosen, model), chosen)
 
 
 def check(args: Namespace) -> None:
     from pmprog.results.description import describe_text
 
     chosen = options.settle(args, args.config)
-    spec, cohort, notes, _ = options.model(chosen).prepare(_read(chosen))
+    model = options.model(chosen)
+    spec, cohort, notes, _ = model.prepare(_read(chosen, model))
     print(describe_text(spec, cohort, notes))
 
 
@@ -120,7 +139,7 @@ def forecast(args: Namespace) -> None:
     checked_horizons(args.horizon)
     prob = given(vars(args), "prob")
     model = _open(args)
-    visits = read_adjusted(args.visits, model.spec.reading, arguments(read_visits, vars(args)))
+    visits = _read_new(args, model.spec)
     _reserve_files(args)
     with progress() as step:
         step("Personalizing (it compiles on first use)")
@@ -162,7 +181,7 @@ def compare(args: Namespace) -> None:
             raise InputError(f"{name} reads the table differently from the last --config file.")
     models = {name: options.model(candidate) for name, candidate in candidates.items()}
     whole("seed", chosen.get("seed", 0), 0)
-    visits = _read(chosen)
+    visits = _read(chosen, *models.values())
     _reserve_files(args)
     _emit(pmprog.compare(models, visits, **given(chosen, "folds", "prob", "seed")), args.out)
 
@@ -177,14 +196,22 @@ def trial(args: Namespace) -> None:
 
 
 def classify(args: Namespace) -> Diagnostics:
-    reading = arguments(read_table, vars(args))
-    table = read_table(args.table, required=[args.target], text=["ID"], **reading)
+    from pmprog.classifier.encoding import repeated_subjects
+
+    reading, subject = arguments(Reading, vars(args)), args.id or "ID"
+    required = [args.target, *filter(None, [args.id])]
+    table = read_table(args.table, required=required, text=[subject], **reading)
+    chosen = chosen_rows(table, Reading(**reading).where or {})
+    table = take_rows(table, chosen)
     table = table.set_axis(row_labels(table))  # so that an error names the row as the file does
+    if problem := repeated_subjects(table, subject):
+        raise InputError(f"{problem} Keep one row for each, as with --where VISIT=baseline.")
     column = partial(find_column, table)
     labels = table.pop(column(args.target))
     if args.feature:
         table = table[list(dict.fromkeys(map(column, args.feature)))]
-    ignored = [*map(column, args.ignore or ()), *(name for name in table if name.upper() == "ID")]
+    ignored = [*map(column, args.ignore or ())]
+    ignored += [name for name in table if name.upper() in ("ID", subject.upper())]
     folder = _reserve_folder(args, "classifier.nc", "summary.csv")
     kind = pmprog.BayesianLogisticRegression
     model = kind(**arguments(kind, vars(args)), random_state=args.seed, progress=True)
@@ -192,5 +219,6 @@ def classify(args: Namespace) -> Diagnostics:
     outcome = summary.columns.name.removeprefix("for ")
     written = folder.fill(model.save, _csv(summary.assign(outcome=outcome)))
     odds = _show(summary.filter(like="odds_ratio"))
+    print(f"Rows: {model.class_count_.sum():,} of {len(chosen):,}")
     print(f"{model.diagnostics_}\n\nOdds ratios {summary.columns.name}\n{odds}\n\n{written}")
     return model.diagnostics_

@@ -17,9 +17,11 @@ from pmprog.errors import InputError
 
 type Options = dict[str, Any]
 
+_NOT_TEXT = ("missing", "sheet", "tall", "wide", "where")
+
 
 def _keys(function: Callable[..., Any]) -> list[str]:
-    taken = ("self", "source", "visits", "progress")
+    taken = ("self", "source", "visits", "progress", "columns")
     return [name for name in inspect.signature(function).parameters if name not in taken]
 
 
@@ -62,7 +64,8 @@ def _read_config(path: Path) -> Options:
     reading, model = _keys(pmprog.read_visits), pmprog.LogisticModel
     _table(config, str(path), [*reading, "curve", *_keys(model), *_keys(model.fit)])
     for key, value in given(config, *reading, "curve").items():
-        if key not in ("missing", "sheet") and not isinstance(value, str):
+        is_parts = key in ("time", "birth_date", "origin") and isinstance(value, list)
+        if key not in _NOT_TEXT and not (isinstance(value, str) or is_parts):
             raise InputError(f"{key} in {path} must be text in quotes; got {value!r}.")
     if isinstance(names := config.get("features"), list):
         config["features"] = {str(name): {} for name in names}
@@ -75,7 +78,12 @@ def settle(args: Namespace, config: Path | None) -> Options:
     declared = _table(options.get("features", {}), "features")
     for name, scale in args.feature or ():
         declared[name] = _table(declared.get(name, {}), f"Feature {name!r}") | scale
-    return options | given(vars(args), *vars(args)) | {"features": declared or None}
+    options |= given(vars(args), *vars(args)) | {"features": declared or None}
+    if "censored" in options:
+        if "event" not in options:
+            raise InputError("--censored says how to read an event's status, so it needs --event.")
+        options["event"] = _table(options["event"], "event") | {"censored": options["censored"]}
+    return options
 
 
 def features(declared: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,8 +38,33 @@ def _code(text: str) -> float | str:
         return text
 
 
-def codes(text: str) -> list[float | str]:
-    return [_code(part) for part in text.split(",")]
+class _Missing(Action):
+    """`-4,999` adds codes for every column, and `MMSE=88,96` for one."""
+
+    def __call__(self, parser: Any, args: Namespace, text: Any, flag: Any = None) -> None:
+        name, equals, codes = text.rpartition("=")
+        by_column = bool(equals) and name not in ("<", ">")
+        found = [_code(part) for part in (codes if by_column else text).split(",")]
+        if args.missing is None:
+            args.missing = {} if by_column else []
+        if isinstance(args.missing, dict) != by_column:
+            parser.error("--missing takes codes for all columns, or for each by name, but not both")
+        (args.missing.setdefault(name, []) if by_column else args.missing).extend(found)
+
+
+class _Where(Action):
+    """`PDSTATE=OFF` or `PDSTATE=OFF,ON` adds the wanted values of a column."""
+
+    def __call__(self, parser: Any, args: Namespace, text: Any, flag: Any = None) -> None:
+        name, equals, values = text.partition("=")
+        if not equals:
+            parser.error(f"--where takes COLUMN=VALUE, not {text!r}")
+        args.where = args.where or {}
+        args.where.setdefault(name, []).extend(values.split(","))
+
+
+def names(text: str) -> list[str]:
+    return text.split(",")
 
 
 def feature(text: str) -> tuple[str, dict[str, Any]]:
@@ -49,10 +74,12 @@ def feature(text: str) -> tuple[str, dict[str, Any]]:
         return text, {}
     if scale in ("rises", "falls"):
         return name, {"direction": scale}
+    if "," in scale and ":" not in scale:
+        return name, {"levels": names(scale)}
     try:
         best, worst = map(float, scale.split(":"))
     except ValueError:
-        forms = "NAME, NAME=BEST:WORST, NAME=rises or NAME=falls"
+        forms = "NAME, NAME=BEST:WORST, NAME=rises, NAME=falls or NAME=LABEL,LABEL,..."
         raise ArgumentTypeError(f"{text!r} is not {forms}") from None
     return name, {"best": best, "worst": worst}
 
@@ -74,15 +101,16 @@ def criterion(text: str) -> tuple[str, Any]:
     return name, tuple(float(end) if end else None for end in wanted.split(":", 1))
 
 
-def event(text: str) -> dict[str, str]:
-    if len(columns := text.split(",")) not in (2, 3):
-        raise ArgumentTypeError(f"{text!r} is not TIME,OBSERVED or TIME,OBSERVED,LEFT")
-    return dict(zip(("time", "observed", "left"), columns, strict=False))
+def event(text: str) -> dict[str, str | None]:
+    if len(columns := text.split(",")) > 3:
+        raise ArgumentTypeError(f"{text!r} is not TIME, TIME,OBSERVED or TIME,OBSERVED,LEFT")
+    return {"observed": None} | dict(zip(("time", "observed", "left"), columns, strict=False))
 
 
 def _table(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    add("--missing", type=codes, action="extend", metavar="CODES", help="such as -4,999")
+    add("--missing", action=_Missing, metavar="CODES", help="such as -4,999 or MMSE=88,96")
+    add("--where", action=_Where, metavar="COLUMN=VALUE", help="keep only those rows")
     add("--decimal", choices=(".", ","), metavar="MARK", help="where 1,234 is ambiguous")
     add("--encoding", help="for text that is not UTF-8, UTF-16 or Windows-1252")
     add("--sheet", help="the name of an Excel sheet")
@@ -92,12 +120,16 @@ def _visits(parser: ArgumentParser) -> None:
     parser.add_argument("visits", metavar="VISITS", help="a table with one row a visit")
     add = parser.add_argument_group("subjects and times").add_argument
     add("--id", metavar="COLUMN", help="names the subject (default: ID)")
-    add("--time", metavar="COLUMN", help="an age, an elapsed time or a date (default: TIME)")
+    add("--time", metavar="COLUMN", help="an age, a time, a date or YEAR,MONTH,DAY (default: TIME)")
     add("--baseline-age", metavar="COLUMN", help="age at entry, added to elapsed time or dates")
-    add("--birth-date", metavar="COLUMN", help="turns visit dates into ages")
-    add("--origin", choices=("first_visit",), help="count time from each subject's first visit")
+    add("--birth-date", metavar="COLUMN", help="a date, a year or YEAR,MONTH: gives ages")
+    add("--origin", metavar="COLUMN", help="count time from it, or from first_visit")
     add("--time-unit", choices=("days", "weeks", "months", "years"), help="convert it to years")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, or excel for day numbers")
+    add = parser.add_argument_group("other layouts").add_argument
+    add("--tall", type=names, metavar="NAME,VALUE", help="one row a test: these two columns")
+    add("--wide", action="store_const", const=True, help="one row a subject: MMSE_1, MMSE_2, ...")
+    add("--subjects", metavar="TABLE", help="a second table, with one row a subject")
     _table(parser)
 
 
@@ -108,7 +140,7 @@ def _features(add: Any, help: str) -> None:
 def _model(parser: ArgumentParser, *, several: bool = False) -> None:
     _visits(parser)
     add = parser.add_argument_group("the model").add_argument
-    _features(add, "repeat for each; NAME=rises or NAME=falls for a measure with no ends")
+    _features(add, "repeat for each; NAME=rises or NAME=falls for no ends; NAME=A,B,C for labels")
     sources = partial(add, "--sources", dest="source_dimension")
     config = partial(add, "--config", type=path, metavar="FILE.toml")
     if several:
@@ -119,8 +151,13 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
         config(help="any option of the reader, the model and the sampler; flags override it")
     add("--curve", choices=CURVES, help="default: logistic")
     add("--covariates", action=_Terms, metavar="FORMULA", help="such as 'male + education'")
-    add("--missing-covariates", choices=("error", "drop"), help="for subjects who lack one")
-    add("--event", type=event, metavar="TIME,OBSERVED[,LEFT]", help="the columns of an event")
+    add(
+        "--missing-covariates",
+        choices=("error", "drop"),
+        help="for subjects who lack one or an age",
+    )
+    add("--event", type=event, metavar="TIME[,OBSERVED[,LEFT]]", help="the columns of an event")
+    add("--censored", type=names, metavar="VALUE", help="the status that means no event")
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")
     own = "give each subject a speed of their own in each feature"
     add("--feature-speeds", action="store_const", const=True, help=own)
@@ -226,6 +263,8 @@ def classify(parser: ArgumentParser) -> None:
     add("--target", required=True, metavar="COLUMN", help="the column with the two labels")
     add("--feature", action="append", metavar="COLUMN", help="a predictor (default: all others)")
     add("--ignore", action="append", metavar="COLUMN", help="not a predictor; nor is ID")
+    add("--id", metavar="COLUMN", help="names the subject, who may have only one row (default: ID)")
+    add("--missing-covariates", choices=("error", "drop"), help="for rows with an empty cell")
     add("--prior-scale", type=float, metavar="SD", help="of each weight (default: 2.5)")
     add("--bias-scale", type=float, metavar="SD", help="of the bias (default: 5)")
     _table(parser)

@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 EMPTY = ("", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null")
+ERRORS = ("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")  # a spreadsheet's
 TRUE = ("TRUE", "True", "true")
 FALSE = ("FALSE", "False", "false")
 
@@ -28,7 +29,7 @@ def written_number(mark: str) -> str:
 
 WRITTEN = {mark: written_number(mark) for mark in ".,"}
 # Cells that may need work: a quick test that spares most text columns the rest.
-UNTIDY = "|".join([f"{PADDING}.*|.*{PADDING}|.*[0-9],[0-9].*", *map(re.escape, EMPTY)])
+UNTIDY = "|".join([f"{PADDING}.*|.*{PADDING}|.*[0-9],[0-9].*", *map(re.escape, EMPTY + ERRORS)])
 NOT_WORDS = "|".join([UNTIDY, *WRITTEN.values(), *TRUE, *FALSE])
 
 
@@ -50,15 +51,9 @@ def holds_text(column: pd.Series) -> bool:
     return column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def is_fraction(values: np.ndarray) -> np.ndarray:
-    """Which of these objects are numbers with decimals, as against text or whole numbers."""
-    found = [isinstance(x, float) and math.isfinite(x) and not x.is_integer() for x in values.flat]
-    return np.array(found, bool).reshape(values.shape)
-
-
-def holds_fractions(column: pd.Series) -> bool:
-    """Whether a column of arbitrary objects has a number with decimals among them."""
-    return column.dtype == object and bool(is_fraction(column.to_numpy()).any())
+def is_fraction(value: object) -> bool:
+    """Whether a cell is a number with decimals, as against text or a whole number."""
+    return isinstance(value, float) and math.isfinite(value) and not value.is_integer()
 
 
 def cell_text(value: object) -> str:
@@ -75,10 +70,11 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "iu" or infer_dtype(column) == "string":
         return column.astype("str").str.strip()
     if column.dtype == object:
-        return column.map(cell_text, na_action="ignore").astype("str").str.strip()
+        text = [cell_text(value) for value in column]  # map would turn long integers into floats
+        return pd.Series(text, column.index, "str", column.name).str.strip().where(column.notna())
     codes, values = pd.factorize(column)
-    text = pd.array([cell_text(value).strip() for value in values], dtype="str")
-    return pd.Series(text.take(codes, allow_fill=True), index=column.index, name=column.name)
+    texts = pd.array([cell_text(value).strip() for value in values], dtype="str")
+    return pd.Series(texts.take(codes, allow_fill=True), index=column.index, name=column.name)
 
 
 def decimal_marks(cells: pd.Series) -> str:

@@ -1,15 +1,18 @@
 """Using a column as numbers, and naming a row in a message."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from pmprog.data import cells
 from pmprog.data.anchors import stored_anchor
+from pmprog.data.levels import as_levels
 from pmprog.data.names import find_column
 from pmprog.data.places import known_labels, name_rows, row_labels
 from pmprog.errors import InputError
 
-_RECODE = "It holds no numbers. Code its values as numbers first, such as 0 for no and 1 for yes."
+_RECODE = "It holds labels. For a feature, list them from best to worst: Feature(levels=[...])."
 
 type Limits = tuple[float | None, float | None]
 
@@ -30,6 +33,20 @@ def describe_row(visits: pd.DataFrame, position: int) -> str:
     return f"subject '{visits['ID'].iloc[position]}' at time {when}{where}"
 
 
+def refuse_untimed(visits: pd.DataFrame, name: str, *, measured: bool = False) -> None:
+    """Refuse a column that lost values with the rows that had no time.
+
+    A trait is carried from such a row to the subject's visits, but a `measured` value cannot be.
+    """
+    notes, name = visits.attrs.get("pmprog", {}), find_column(visits, name)
+    rows = notes.get("untimed_values", {}).get(name)
+    if rows or (measured and name in notes.get("untimed_traits", ())):
+        raise InputError(
+            f"Column {name!r} has a value on {rows or 'a row'} with no time. Fill in the time or "
+            "delete the row."
+        )
+
+
 def is_mostly_numeric(column: pd.Series) -> bool:
     """Whether at least half of the filled cells are numbers, or bounds such as `<0.5`."""
     if column.dtype.kind in "biuf":
@@ -45,14 +62,26 @@ def _only_words(column: pd.Series) -> bool:
     return text.nunique() > 1 and not cells.matches(text, ".*[0-9].*").any()
 
 
-def numeric_column(visits: pd.DataFrame, name: str, *, limits: Limits = (None, None)) -> np.ndarray:
+def numeric_column(
+    visits: pd.DataFrame, name: str, *, limits: Limits = (None, None), levels: Sequence[str] = ()
+) -> np.ndarray:
     """A column as floats, with NaN where it is empty. Text and infinite values are refused.
 
     `limits` are the lower and upper detection limits. A bound such as `<0.5` or `>1700` that lies
-    at or past its limit is returned as that limit.
+    at or past its limit is returned as that limit. One of `levels` is returned as its position.
     """
     name = find_column(visits, name)
     column = visits[name]
+    if levels:
+        text = as_levels(column, levels)
+        values = text.map({level: i for i, level in enumerate(levels)}).to_numpy(float)
+        if not (wrong := np.isnan(values) & text.notna().to_numpy()).any():
+            return values
+        row = int(wrong.argmax())
+        raise InputError(
+            f"Column {name!r} has {text.iloc[row]!r} for {describe_row(visits, row)}, "
+            f"which is not among its levels {list(levels)}. Add it, or list it in missing=."
+        )
     if column.dtype.kind in "biuf":
         values = column.to_numpy(dtype=float, na_value=np.nan, copy=True)
         wrong = np.isinf(values)

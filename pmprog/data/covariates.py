@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import EMPTY, as_text
-from pmprog.data.columns import is_mostly_numeric, numeric_column, text_values
+from pmprog.data.columns import is_mostly_numeric, numeric_column, refuse_untimed, text_values
 from pmprog.data.design import evaluate, refuse_redundant, widening
 from pmprog.data.formulas import refuse_idle_powers, variables
 from pmprog.data.grouping import per_subject
-from pmprog.data.levels import as_levels, check_new, describe, draw
+from pmprog.data.levels import as_levels, check_new, declared_levels, describe, draw
 from pmprog.data.names import find_column
+from pmprog.data.options import OptionError
 from pmprog.errors import InputError
 
 MOST_COLUMNS = 50
@@ -107,6 +108,7 @@ def subject_table(
     """The formula's columns with one row a subject, empty where a subject has no value."""
     columns, used = {}, variables(formula)
     for name in used.names:
+        refuse_untimed(visits, name)
         column = visits[find_column(visits, name)]
         if sources:
             levels = sources[name].get("levels", [0])
@@ -115,8 +117,8 @@ def subject_table(
         elif _holds_numbers(column, name in used.categorical):
             column = _numbers(visits, name, True)
         elif isinstance(column.dtype, pd.CategoricalDtype):
-            order = as_levels(column.cat.categories.to_series()).unique()
-            column = as_levels(column).astype(pd.CategoricalDtype(order))
+            order = declared_levels(column)
+            column = as_levels(column, order).astype(pd.CategoricalDtype(order))
         else:
             column = as_levels(column)
         columns[name] = per_subject(visits, column.rename(name), "Covariate")
@@ -126,9 +128,10 @@ def subject_table(
 def _refuse_empty(table: pd.DataFrame) -> None:
     for name, column in table.items():
         if len(empty := table.index[column.isna()]):
-            raise InputError(
+            raise OptionError(
                 f"Covariate {name!r} is empty for subject {empty[0]!r} ({len(empty):,} in all). "
-                "Fill it in; a fit can instead leave them out with missing_covariates='drop'."
+                "Fill it in; a fit can instead leave them out with missing_covariates='drop'.",
+                "missing_covariates",
             )
 
 

@@ -1,18 +1,24 @@
 """Reading a column of times, which holds either numbers or dates."""
 
+import calendar
 import re
 
 import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import EMPTY, as_text, to_floats
-from pmprog.data.places import name_rows
+from pmprog.data.names import date_parts, find_column
+from pmprog.data.places import refuse_cells, row_labels
 from pmprog.errors import InputError
 
 YEAR = np.timedelta64(31_557_600_000_000, "us")  # 365.25 days
+YEARS = (1850, 2200)
 DAY_FIRST, MONTH_FIRST = "%d-%m-%Y", "%m-%d-%Y"
 # These are tried on text whose separators have all been made hyphens.
+FORMATS: tuple[str, ...]
 FORMATS = (DAY_FIRST, MONTH_FIRST, "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d%b%Y")
+FORMATS += ("%m-%Y", "%b-%Y", "%B-%Y")
+SERIAL = "excel"  # the date_format for a spreadsheet's count of days
 SEPARATORS = "[-/., ]+"
 CLOCK = r"[ :]([0-9]{1,2}:[0-9]{2}(?::[0-9]{2})?(?: ?[AaPp][Mm])?)$"
 
@@ -27,17 +33,49 @@ def is_dated(times: np.ndarray) -> bool:
     return times.dtype.kind == "M"
 
 
-def parse_times(
-    column: pd.Series,
-    name: str,
-    labels: pd.Index,
-    date_format: str | None = None,
-    remedy: str = PASS_FORMAT,
+def times_in(
+    table: pd.DataFrame, name: str, date_format: str | None = None, remedy: str = PASS_FORMAT
 ) -> np.ndarray:
-    """The column as floats or as `datetime64[us]`, with NaN or NaT where it is empty.
+    """A column as floats or as `datetime64[us]`, with NaN or NaT where it is empty.
 
-    `remedy` ends the error for dates whose format cannot be told.
+    `name` may be a date in parts. `remedy` ends the error for dates whose format cannot be told.
     """
+    parts, labels = [find_column(table, x) for x in date_parts(table, name)], row_labels(table)
+    if len(parts) > 1:
+        return from_parts(table[parts], labels)
+    if date_format != SERIAL:
+        return parse_times(table[parts[0]], parts[0], labels, date_format, remedy)
+    times = parse_times(table[parts[0]], parts[0], labels, None, remedy)
+    if is_dated(times) or not (times > YEARS[1]).any():
+        return times
+    return np.datetime64("1899-12-30", "us") + np.round(times * 86_400).astype("m8[s]")
+
+
+def from_parts(parts: pd.DataFrame, labels: pd.Index) -> np.ndarray:
+    """Dates from a year, a month and a day. Without the last ones, the middle of the period."""
+    numbers = np.full((3, len(parts)), np.nan)
+    order = "A date in parts is its year, month and day, in that order. Pass any code as missing=."
+    if parts.shape[1] > 3:
+        raise InputError(order)
+    for row, (name, column), (low, high) in zip(
+        numbers, parts.items(), (YEARS, (1, 12), (1, 31)), strict=False
+    ):
+        text = as_text(column)
+        months = {month.lower(): str(i) for i, month in enumerate(calendar.month_abbr) if i}
+        row[:] = to_floats(text.str[:3].str.lower().map(months).fillna(text).astype("str"))
+        wrong = text.notna().to_numpy() & ~np.isin(row, range(low, high + 1))
+        refuse_cells(text, wrong, name, labels, order)
+    year, month, day = numbers
+    day = np.where(np.isnan(month), 1, np.nan_to_num(day, nan=15))
+    start = ((year - 1970) * 12 + np.nan_to_num(month, nan=7) - 1).astype("M8[M]")
+    dates = start + (day - 1).astype("m8[D]")
+    refuse_cells(text, dates >= start + np.timedelta64(1, "M"), name, labels, "No such day exists.")
+    return dates.astype("M8[us]")
+
+
+def parse_times(
+    column: pd.Series, name: str, labels: pd.Index, date_format: str | None, remedy: str
+) -> np.ndarray:
     if column.dtype.kind == "M":
         return pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
     if column.dtype.kind == "m":
@@ -65,7 +103,7 @@ def are_packed_dates(numbers: np.ndarray, date_format: str | None) -> bool:
     dates = pd.to_datetime(
         as_text(pd.Series(known)), format=date_format or "%Y%m%d", errors="coerce"
     )
-    return bool(dates.dt.year.between(1850, 2200).mean() > 0.9)
+    return bool(dates.dt.year.between(*YEARS).mean() > 0.9)
 
 
 def parse_dates(
@@ -73,6 +111,7 @@ def parse_dates(
 ) -> np.ndarray:
     """Dates in the one format that fits the whole column."""
     codes, uniques = pd.factorize(text)
+    options = ["date_format"] if remedy == PASS_FORMAT else []
     readings = read_all_ways(pd.Series(uniques), date_format, name)
     best = max(readings, key=lambda way: (~np.isnat(readings[way])).sum())
     dates = np.append(readings[best], np.datetime64("NaT", "us"))[codes]
@@ -83,6 +122,7 @@ def parse_dates(
         labels,
         "A time must be a number or a date, with one format throughout the column and a year of "
         f"four digits. {remedy}",
+        *options,
     )
     if best == DAY_FIRST and not date_format and not np.isnat(readings[MONTH_FIRST]).any():
         refuse_cells(
@@ -91,6 +131,7 @@ def parse_dates(
             name,
             labels,
             f"The order of day and month is ambiguous. {remedy}",
+            *options,
         )
     return dates
 
@@ -121,15 +162,3 @@ def read_all_ways(text: pd.Series, date_format: str | None, name: str) -> dict[s
         clock = read(text.str.extract(CLOCK)[0].fillna("0:00"), "mixed")
         readings |= {way: read(days, way) + (clock - clock.astype("M8[D]")) for way in ways}
     return readings
-
-
-def refuse_cells(
-    column: pd.Series, wrong: np.ndarray, name: str, labels: pd.Index, advice: str
-) -> None:
-    """Raise an error that names the first wrong cell, if there is one."""
-    if wrong.any():
-        position = int(np.argmax(wrong))
-        raise InputError(
-            f"Column {name!r} has '{column.iloc[position]}' on {name_rows(labels, position)}. "
-            f"{advice}"
-        )

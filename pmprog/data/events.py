@@ -1,44 +1,66 @@
 """Clinical events: their columns, and each subject's time at risk."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pmprog.data.anchors import DATE_AT_ZERO, OLDEST, stored_anchor, written_times
+from pmprog.data.cells import NUMBER, cell_text
 from pmprog.data.codes import USUAL_CODES
-from pmprog.data.columns import numeric_column
+from pmprog.data.columns import refuse_untimed
+from pmprog.data.dates import is_dated
 from pmprog.data.grouping import per_subject
-from pmprog.data.names import find_column, has_column
+from pmprog.data.levels import as_levels, level_key
+from pmprog.data.names import find_column, fold, has_column
+from pmprog.data.options import OptionError
 from pmprog.data.outcomes import OPEN, Range, rounded_range
-from pmprog.data.times import time_column
+from pmprog.data.times import reading_of, time_column
 from pmprog.errors import InputError
 
 MOST_CAUSES = 10
+NO_EVENT = ("0", "false", "no", "n", "alive", "living", "censored")
+EVENT = ("1", "true", "yes", "y", "dead", "died", "deceased", "death", "event")
+CENSORING_NAME = re.compile(r"(?<![a-z])(cnsr|cens|censor|censored|censoring)$", re.IGNORECASE)
 _FARTHEST = 20  # how far from the visits an event can be, in multiples of their span
+_MUCH_LONGER = 5  # times a subject's own span of visits
 
 
 @dataclass(frozen=True)
 class Event:
-    """The columns of a time-to-event outcome. Each has one value a subject.
+    """The columns of a time-to-event outcome, with one value a subject or a status on each row.
 
     Attributes:
-        time: When the event happened or follow-up ended, on the same axis as the visits.
-        observed: 0 for censored, and 1, 2, ... for the cause.
+        time: When the event happened or follow-up ended, on the same axis as the visits. A
+            subject with no event and no time is censored at their last visit.
+        observed: The status: 0 for censored and 1, 2, ... for the cause, or words such as alive
+            and dead. With None, a subject had the event if `time` is filled.
         left: The last contact known to be free of the event, where it lies between that contact
             and `time`. Empty for an event whose time is exact.
         terminal: The causes after which nothing can be measured, such as death: a list of their
-            codes, or True or False for all. By default, those that no visit in the fit follows.
+            codes or labels, or True or False for all. By default, those that no visit follows.
+        censored: The value or label that means no event, or a list of them. The others are causes.
     """
 
     time: str = "EVENT_TIME"
-    observed: str = "EVENT_BOOL"
+    observed: str | None = "EVENT_BOOL"
     left: str | None = None
-    terminal: tuple[int, ...] | bool | None = None
+    terminal: tuple[int | str, ...] | bool | None = None
+    censored: Any = None
 
     @property
     def columns(self) -> list[str]:
         return [name for name in (self.time, self.observed, self.left) if name]
+
+    @property
+    def no_event(self) -> tuple[str, ...]:
+        """The statuses that mean no event, as `level_key` spells them."""
+        several = isinstance(self.censored, list | tuple)
+        given = self.censored if several else [self.censored]
+        return NO_EVENT if self.censored is None else tuple(_status(x) for x in given)
 
 
 @dataclass(frozen=True)
@@ -50,6 +72,20 @@ class Causes:
     terminal: tuple[bool, ...]
     visit_times: Range = OPEN
     """The range of the training visits, rounded outwards."""
+    labels: tuple[str, ...] = ()
+    """The status that stands for each cause, where that is not its code."""
+    at_visits: bool = False
+    """Whether the status was given at the visits' own times."""
+    without_end: int = 0
+    """How many training subjects had no time, and were censored at their last visit."""
+
+    def as_columns(self, end: np.ndarray, cause: np.ndarray) -> dict[str, Any]:
+        """The event columns for these times and positions in `codes`, with -1 for no event."""
+        event = self.event
+        if event.observed is None:
+            return {event.time: np.where(cause < 0, np.nan, end)}
+        status = np.array([*(self.labels or self.codes), event.no_event[0]], object)[cause]
+        return {event.time: end, event.observed: status}
 
 
 class Exposure(NamedTuple):
@@ -79,93 +115,204 @@ class Exposure(NamedTuple):
         return self.recorded[:, None] | np.array(causes.terminal)
 
 
-def _records(visits: pd.DataFrame, event: Event) -> pd.DataFrame:
-    """`end`, `code` and `left` by subject, all NaN for a subject with no record."""
+def _status(value: Any) -> str:
+    """A status in the form in which it is compared. True and False are 1 and 0."""
+    key = level_key(cell_text(value))
+    return {"false": "0", "true": "1"}.get(key, key)
 
-    def column(name: str | None, values: np.ndarray | float) -> pd.Series:
-        return per_subject(visits, pd.Series(values, visits.index, name=name), "Event column")
 
+def _records(visits: pd.DataFrame, event: Event, at_visits: bool) -> pd.DataFrame:
+    """By subject: `end`, `status` and `left`, whether it `happened`, and the span of the visits.
+
+    Where the status changes from row to row, the first row with an event counts, or else the last.
+    """
+    ids, own_times = visits["ID"].to_numpy(), at_visits and not has_column(visits, event.time)
+    for name in event.columns:
+        if has_column(visits, name):
+            refuse_untimed(visits, name)
+    end = pd.Series(time_column(visits, "TIME" if own_times else event.time), ids, name=event.time)
+    if event.observed is None:
+        status = end.notna().groupby(level=0).transform("any").map(_status)
+    else:
+        text = as_levels(visits[find_column(visits, event.observed)]).set_axis(ids)
+        status = text.map({cell: _status(cell) for cell in text.dropna().unique()}).astype("str")
+    happened = status.notna() & ~status.isin(event.no_event)
+    changes = status.groupby(level=0).transform("nunique") > 1
+    moves = end.groupby(level=0).transform("nunique") > 1
+    after = happened.groupby(level=0).cumsum() - happened > 0
+    if not (changes.any() or at_visits):
+        per_subject(visits, end.where(happened).set_axis(visits.index), "Event column")
+    ended = status.where((happened | after) & ~moves).rename(event.observed)
+    per_subject(visits, ended.set_axis(visits.index), "Event column")
+    counts = ~moves | (status.notna() & ~after)
     has_left = event.left is not None and has_column(visits, event.left)
-    table = pd.DataFrame(
-        {
-            "end": column(event.time, time_column(visits, event.time)),
-            "code": column(event.observed, numeric_column(visits, event.observed)),
-            "left": column(
-                event.left, time_column(visits, str(event.left)) if has_left else np.nan
-            ),
-        }
-    )
-    end, code, left = table["end"], table["code"], table["left"]
-    for wrong, problem in (
-        (end.isna() != code.isna(), f"only one of {event.time!r} and {event.observed!r}"),
-        ((code < 0) | (code % 1 > 0), f"a value in {event.observed!r} that is not 0, 1, 2, ..."),
-        ((left > end) & (code > 0), f"{event.left!r} after {event.time!r}"),
-    ):
-        if wrong.any():
-            raise InputError(f"Subject {table.index[wrong][0]!r} has {problem}.")
+    left = pd.Series(time_column(visits, str(event.left)) if has_left else np.nan, visits.index)
+    table = pd.DataFrame({"end": end.where(counts), "status": status.where(counts)})
+    table = table.groupby(level=0, sort=False).last()
+    table["left"] = per_subject(visits, left.rename(event.left), "Event column")
+    table["happened"] = table["status"].notna() & ~table["status"].isin(event.no_event)
+    table[["first", "last"]] = visits["TIME"].groupby(ids, sort=False).agg(["first", "last"])
     return table
 
 
-def _refuse_off_axis(end: pd.Series, causes: Causes) -> None:
-    """Refuse what can only be a missing-value code or a time in other units."""
-    low, high = causes.visit_times
+def _check_records(table: pd.DataFrame, event: Event) -> None:
+    timed, happened = table["end"].notna(), table["happened"]
+    alone = (timed & table["status"].isna()) | (happened & ~timed)
+    for wrong, problem in (
+        (alone, f"only one of {event.time!r} and {event.observed!r}"),
+        ((table["left"] > table["end"]) & happened, f"{event.left!r} after {event.time!r}"),
+    ):
+        if wrong.any():
+            raise InputError(f"Subject {table.index[wrong][0]!r} has {problem}.")
+
+
+def _refuse_off_axis(visits: pd.DataFrame, table: pd.DataFrame, causes: Causes) -> None:
+    """Refuse an event time that can only be a code, or on another axis than the visits."""
+    (low, high), end, name = causes.visit_times, table["end"], causes.event.time
     distance = np.maximum(low - end, end - high) / (high - low)
     coded = end.isin(USUAL_CODES) & (distance > 3) | (end < 0) & (low > high - low)
-    for subject, value in end[coded | (distance > _FARTHEST)].head(1).items():
-        raise InputError(
-            f"Subject {subject!r} has {causes.event.time!r} at {value:g}, but the fitted "
-            f"visits lie within {low:g} to {high:g}. It must be on the same axis, not a code."
+    wrong = (
+        coded | (distance > _FARTHEST) | (~table["happened"] & (end < table["first"] - high + low))
+    )
+    if reading_of(visits).start == "birth" and table["last"].max() <= OLDEST:
+        wrong |= end > OLDEST
+    anchor = stored_anchor(visits)
+    if anchor and anchor.name != DATE_AT_ZERO and has_column(visits, name) and end.notna().any():
+        # Times that fit the visits as they are written were ages already.
+        written = pd.Series(written_times(visits, name, reading_of(visits)), visits["ID"])
+        follow_up = table["last"] - table["first"]
+        as_written = (written.groupby(level=0).max() - table["first"]).dropna()
+        too_late = (end - table["last"]).median() > 2 * max(follow_up.median(), as_written.median())
+        if (
+            (as_written >= 0).mean() > 0.9
+            and too_late
+            and table["first"].median() > follow_up.max()
+        ):
+            wrong |= end > table["last"]
+    if wrong.any():
+        raise InputError(_off_axis(table[wrong], name))
+
+
+def _off_axis(table: pd.DataFrame, name: str) -> str:
+    subject = table.iloc[0]
+    return (
+        f"Subject {subject.name!r} has {name!r} at {subject['end']:g} on the model's time axis, "
+        f"but visits from {subject['first']:g} to {subject['last']:g}. It must be on the same axis "
+        "as the visit times were written, with the same unit and start, and not a code."
+    )
+
+
+def _check_follow_up(table: pd.DataFrame, name: str) -> None:
+    """Refuse a cohort whose follow-up is in another unit than its visits, by their lengths."""
+    table = table[(table["last"] > table["first"]) & table["end"].notna()]
+    ratio = (table["end"] - table["first"]) / (table["last"] - table["first"])
+    censored = ratio[~table["happened"]]
+    short = (censored if len(censored) else ratio).median() < 1 / _MUCH_LONGER
+    if short and ratio.quantile(0.9) < 0.5:
+        raise InputError(_off_axis(table[ratio < 1 / _MUCH_LONGER], name))
+    if ratio.median() > _MUCH_LONGER:
+        message = _off_axis(table[ratio > _MUCH_LONGER], name)
+        if ratio.min() > _MUCH_LONGER or ratio.quantile(0.25) > 2 * _MUCH_LONGER:
+            raise InputError(f"{message} Hardly anyone's follow-up ends near their visits.")
+        warnings.warn(f"{message} Most subjects' follow-up ends as late.", stacklevel=5)
+
+
+def _learn_statuses(table: pd.DataFrame, event: Event) -> list[str]:
+    """The statuses that are causes, in order. A coding that could be read two ways is refused."""
+    found = table["status"][table["happened"]]
+    statuses = sorted(found.unique(), key=lambda status: (len(status) * status.isdigit(), status))
+    numbers = [status for status in statuses if re.fullmatch(NUMBER, status)]
+    for status in numbers:
+        if not status.isdigit() or int(status) > MOST_CAUSES:
+            raise InputError(
+                f"Subject {found.index[found == status][0]!r} has a value in {event.observed!r}, "
+                f"{status}, that is not a whole number from 0 to {MOST_CAUSES}."
+            )
+    problem = ""
+    if event.censored is not None:
+        if table["happened"].all() and event.no_event != ("0",):
+            problem = f"never has the value {event.censored!r}"
+    elif event.observed and CENSORING_NAME.search(event.observed):
+        problem = "is named for censoring, and in ADaM its 0 is the event and 1 is censored"
+    elif numbers != statuses and not set(statuses) <= set(EVENT):
+        problem = "holds words that may or may not mean an event"
+    elif table["happened"].all() and len(numbers) > 1:
+        problem = "has no 0, so nobody would be censored; R reads 1 as censored and 2 as the event"
+    if problem:
+        raise OptionError(
+            f"Column {event.observed!r} {problem}. Its values are "
+            f"{sorted(table['status'].unique())}. Say which one means no event with "
+            "Event(censored=...), or give 0 if none does.",
+            "censored",
         )
+    return statuses
 
 
 def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     """The causes in a training cohort, and which of them are terminal."""
-    for name in event.columns:
+    if at_visits := fold(event.time) in ("time", fold(reading_of(visits).time)):
+        event = replace(event, time=Event.time)
+    for name in event.columns[at_visits:]:
         find_column(visits, name)
-    table = _records(visits, event)
-    if len(empty := table.index[table["end"].isna()]):
+    table = _records(visits, event, at_visits)
+    if len(empty := table.index[table["status"].isna() & table["end"].isna()]):
         raise InputError(
             f"Subject {empty[0]!r} has no {event.time!r} or {event.observed!r}. Without an event, "
-            "give the time of last contact and 0."
+            "give the time of last contact and the status for no event."
         )
-    times = visits["TIME"].groupby(visits["ID"].to_numpy(), sort=False)
-    codes = sorted(set(table["code"].astype(int)) - {0})
-    seen = set(table["code"][table["end"] > times.first()])
-    if not codes or codes[-1] > MOST_CAUSES or not seen >= set(codes):
+    statuses = _learn_statuses(table.dropna(subset="status"), event)
+    _check_records(table, event)
+    numbered = all(status.isdigit() and status != "0" for status in statuses)
+    codes = [int(x) for x in statuses] if numbered else list(range(1, len(statuses) + 1))
+    seen = set(table["status"][table["end"] > table["first"]]) & set(statuses)
+    if not 0 < len(statuses) == len(seen) <= MOST_CAUSES:
         raise InputError(
-            f"Column {event.observed!r} must number causes from 1 up to {MOST_CAUSES}, each with "
-            f"an event after some subject's first visit; it has {codes}, of which "
-            f"{len(seen - {0})} do. {event.time!r} must be on the same axis as the visit times."
+            f"Column {event.observed or event.time!r} must have 1 to {MOST_CAUSES} causes, each "
+            f"with an event after some subject's first visit; it has {statuses}, of which "
+            f"{len(seen)} do. {event.time!r} must be on the same axis as the visit times."
         )
-    followed = set(table["code"][times.last() > table["end"] + 1e-6 * visits["TIME"].std()])
-    wanted = event.terminal
-    if wanted is None:
-        wanted = tuple(code for code in codes if code not in followed)
-    elif isinstance(wanted, bool):
-        wanted = tuple(codes) if wanted else ()
-    elif not set(wanted := tuple(np.atleast_1d(wanted))) <= set(codes):
-        raise InputError(f"terminal={event.terminal!r} names a cause that is not among {codes}.")
-    terminal = tuple(code in wanted for code in codes)
-    span = rounded_range(visits["TIME"].to_numpy())
-    return Causes(replace(event, terminal=None), tuple(codes), terminal, span)
+    if not (at_visits or is_dated(written_times(visits, event.time, reading_of(visits)))):
+        _check_follow_up(table, event.time)
+    followed = set(table["status"][table["last"] > table["end"] + 1e-6 * visits["TIME"].std()])
+    if isinstance(event.terminal, bool | None):
+        terminal = [
+            x not in followed if event.terminal is None else event.terminal for x in statuses
+        ]
+    else:
+        wanted = set(map(_status, np.atleast_1d(event.terminal).tolist()))
+        if not wanted <= {*statuses, *map(str, codes)}:
+            raise InputError(f"terminal={event.terminal!r} names a cause not among {statuses}.")
+        terminal = [bool(wanted & {x, str(code)}) for x, code in zip(statuses, codes, strict=True)]
+    return Causes(
+        replace(event, terminal=None, censored=None if event.censored is None else event.no_event),
+        tuple(codes),
+        tuple(terminal),
+        rounded_range(visits["TIME"].to_numpy()),
+        () if numbered else tuple(statuses),
+        at_visits,
+        int(table["end"].isna().sum()),
+    )
 
 
 def exposure(visits: pd.DataFrame, causes: Causes) -> Exposure:
     """Each subject's time at risk, from the event columns where they are given."""
     times = visits["TIME"].groupby(visits["ID"].to_numpy(), sort=False)
     entry, last = times.first().to_numpy(), times.last().to_numpy()
-    end = code = left = np.full(len(entry), np.nan)
-    if any(has_column(visits, name) for name in causes.event.columns):
-        table = _records(visits, causes.event)
-        _refuse_off_axis(table["end"], causes)
-        end, code, left = table.to_numpy().T
-    if (unseen := (code > 0) & ~np.isin(code, causes.codes)).any():
+    if not any(has_column(visits, name) for name in causes.event.columns):
+        return Exposure(entry, last, last, np.full(len(entry), -1), np.zeros(len(entry), bool))
+    table = _records(visits, causes.event, causes.at_visits)
+    _check_records(table, causes.event)
+    _refuse_off_axis(visits, table, causes)
+    known = list(causes.labels or map(str, causes.codes))
+    if causes.event.censored is None and len(known) == 1 and known[0] in EVENT:
+        table["status"] = table["status"].mask(table["status"].isin(EVENT), known[0])
+    cause = pd.Index(known).get_indexer(table["status"])
+    if len(unseen := table["status"][table["happened"] & (cause < 0)]):
         raise InputError(
-            f"Subject {times.first().index[unseen][0]!r} has cause {code[unseen][0]:g} in "
-            f"{causes.event.observed!r}; the fit saw only {list(causes.codes)}."
+            f"Subject {unseen.index[0]!r} has cause {unseen.iloc[0]} in {causes.event.observed!r}; "
+            f"the fit saw only [{', '.join(known)}]."
         )
-    recorded = ~np.isnan(end)
-    end = np.maximum(np.where(recorded, end, last), entry)
-    cause = np.where(code > 0, np.searchsorted(causes.codes, code), -1)
+    end, left = table["end"].to_numpy(), table["left"].to_numpy(float)
+    end = np.maximum(np.where(np.isnan(end), last, end), entry)
     left = np.where((cause >= 0) & ~np.isnan(left), np.maximum(left, entry), end)
-    return Exposure(entry, left, end, cause, recorded)
+    return Exposure(entry, left, end, cause, table["status"].notna().to_numpy())

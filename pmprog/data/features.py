@@ -1,10 +1,13 @@
 """What a user declares about a measured column."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pmprog.arguments import finite
+from pmprog.data.cells import cell_text
+from pmprog.data.levels import level_key
 from pmprog.errors import InputError
 
 CONTINUOUS = ("gaussian", "student_t")
@@ -22,6 +25,14 @@ def _bounds(name: str, pair: Any) -> Bounds:
     return low, high
 
 
+def _levels(labels: Any) -> tuple[str, ...]:
+    several = isinstance(labels, Iterable) and not isinstance(labels, str | set)
+    levels = tuple(map(cell_text, labels)) if several else ()
+    if not 1 < len(levels) == len(set(map(level_key, levels))):
+        raise InputError(f"levels takes a list of two or more different labels; got {labels!r}.")
+    return levels
+
+
 @dataclass(frozen=True, repr=False)
 class Feature:
     """The scale of one column, in the user's units.
@@ -36,6 +47,7 @@ class Feature:
         detection_limits: `(lower, upper)`. Values at or past them are censored.
         abnormal: The clinical threshold, for `ordering`, `crossing` and the report.
         family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"` or `"bernoulli"`.
+        levels: The column's labels, from best to worst. They stand for 0, 1, 2, ...
     """
 
     best: float | None = None
@@ -46,12 +58,17 @@ class Feature:
     detection_limits: Bounds | None = None
     abnormal: float | None = None
     family: str = "auto"
+    levels: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         checks = dict.fromkeys(("best", "worst", "step", "abnormal"), finite)
         for name, check in (checks | {"valid": _bounds, "detection_limits": _bounds}).items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, check(name, getattr(self, name)))
+        if self.levels is not None:
+            object.__setattr__(self, "levels", _levels(self.levels))
+            if self.best is not None or self.direction:
+                raise InputError("levels run from best to worst, so give no ends or direction.")
         if self.family not in ("auto", *CONTINUOUS, *DISCRETE):
             choices = ", ".join(("auto", *CONTINUOUS, *DISCRETE))
             raise InputError(f"family must be one of {choices}; got {self.family!r}.")

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pmprog.data.cells import matches
-from pmprog.data.dates import refuse_cells
-from pmprog.data.places import name_rows
+from pmprog.data.cells import matches, to_floats
+from pmprog.data.places import name_rows, refuse_cells
 from pmprog.errors import InputError
 
 MAX_SUBJECTS = 1_000_000
@@ -13,13 +12,16 @@ MAX_VISITS = 5_000
 LOST_ID = r"\.|#(?:N/A|REF!|VALUE!|NAME\?|NULL!)|[0-9][.,][0-9]{1,5}E\+[12][0-9]"
 
 
-def check_ids(ids: pd.Series, name: str, labels: pd.Index) -> None:
-    """Refuse what programs write in place of an ID, which would merge several subjects."""
+def check_ids(ids: pd.Series, name: str, labels: pd.Index, rounded: bool) -> None:
+    """Refuse what would merge subjects. `rounded` IDs came as floating-point numbers."""
     advice = (
         "That is what a spreadsheet or statistics program writes for a missing ID, or for a long "
         "one whose digits it has cut, and could stand for several subjects. Restore the IDs."
     )
-    refuse_cells(ids, matches(ids, LOST_ID), name, labels, advice)
+    lost = matches(ids, LOST_ID)
+    if rounded:  # such a number has no room for its last digits
+        lost = lost | (to_floats(ids) >= 2**53)
+    refuse_cells(ids, lost, name, labels, advice)
 
 
 def fill_ids(ids: pd.Series, times: np.ndarray, name: str, labels: pd.Index) -> pd.Series:

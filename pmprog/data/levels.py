@@ -1,32 +1,48 @@
-"""One covariate column: its levels or its spread, and the values that cannot be real."""
+"""A column of labels or of a covariate: its levels or its spread, and what cannot be real."""
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import NUMBER, as_text, cell_text
-from pmprog.data.codes import USUAL_CODES, looks_coded
+from pmprog.data.codes import DIGIT_CODES, far_codes, suspected_codes, warn_of_near_codes
 from pmprog.data.names import fold, tidy
+from pmprog.data.options import OptionError
 from pmprog.errors import InputError
 
 MOST_LEVELS = 50
 _MARKS = ("-", "--", "\u2013", "\u2014", "?", "??")
-_DIGIT_CODES = (7, 8, 9)  # "refused", "does not apply" and "unknown", beside a count or a grade
-_COMMON = 0.2  # the share at which -1 in a symmetric scale is taken for a value
+GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+", re.IGNORECASE)
+
+
+def level_key(level: object) -> str:
+    """The form in which labels are compared.
+
+    Letter case counts only in a genotype such as `Aa`. A file's `01` may be read as a number.
+    """
+    text = tidy(str(level))
+    if re.fullmatch(NUMBER, text) and len(text) < 16:
+        return cell_text(float(text))
+    return text if GENOTYPE.fullmatch(text) else fold(text)
 
 
 def as_levels(column: pd.Series, seen: Sequence[str] = ()) -> pd.Series:
-    """Tidy text, spelled as in `seen` whatever its letter case or leading zeros."""
-    text, known = as_text(column), {_same(level): level for level in seen}
-    spellings = {
-        cell: cell if cell in seen else known.get(_same(cell), tidy(cell))
-        for cell in text.dropna().unique()
-    }
+    """Tidy text, with each label spelled as in `seen`, or else as the column most often has it."""
+    text, known = as_text(column), {level_key(level): level for level in seen}
+    spellings = {}
+    for cell in text.value_counts().sort_index().sort_values(ascending=False, kind="stable").index:
+        if not re.fullmatch(NUMBER, cell):  # 01 and 1 may be two sites
+            known.setdefault(level_key(cell), tidy(cell))
+        spellings[cell] = cell if cell in seen else known.get(level_key(cell), cell)
     return text.map(spellings).astype("str")
+
+
+def declared_levels(column: pd.Series) -> list[str]:
+    """The labels of a pandas Categorical, in its order."""
+    return as_levels(column.cat.categories.to_series()).unique().tolist()
 
 
 def refuse_unseen(column: pd.Series, unseen: pd.Series, seen: object) -> None:
@@ -42,11 +58,11 @@ def _refuse_codes(column: pd.Series, coded: Any) -> None:
         if not isinstance(value, str):
             shown = f"{value:g}"
             remedy = f"rescale the column or make it a category with C({column.name})"
-        raise InputError(
+        raise OptionError(
             f"Covariate {column.name!r} is {shown} for subject {subject!r}, which looks like a "
             f"code for a missing value. If it is one, read the table with "
-            f"missing={{{column.name!r}: [{shown}]}} (for a command, in a --config file); if it is "
-            f"real, {remedy} in the fit."
+            f"missing={{{column.name!r}: [{shown}]}}; if it is real, {remedy} in the fit.",
+            "missing",
         )
 
 
@@ -57,44 +73,24 @@ def check_new(column: pd.Series, source: Mapping[str, Any]) -> None:
     elif source["kind"] == "number":
         mean, reach = source["mean"], 4 * source["sd"]
         low = min(mean - reach, -1) if source.get("signed") else max(mean - reach, 0)
-        coded = looks_coded(column.to_numpy(), low, mean + reach, 1)
+        coded = far_codes(column.to_numpy(), low, mean + reach) & ~column.isin(DIGIT_CODES)
         _refuse_codes(column, coded | column.isin(source.get("codes", ())))
 
 
-def _real_negatives(shares: pd.Series) -> list[int]:
-    """The negative codes that a centred scale, such as -2 to 2, runs into without a gap."""
-    run = list(takewhile(shares.__contains__, range(-1, -10, -1)))
-    joined = len(run) > 1 and (0 in shares or 1 in shares)
-    centred = shares.get(-1, 0) >= _COMMON and shares.index[-1] <= -shares.index[0]
-    return run if joined or centred else []
-
-
-def _check_numbers(column: pd.Series, shares: pd.Series) -> list[int]:
-    """Refuse codes. Returns the digits that could only be codes in a new subject too."""
-    plain = column[~column.isin(set(USUAL_CODES) - set(_real_negatives(shares)))]
-    if plain.nunique() > 1:
-        _refuse_codes(column, looks_coded(column.to_numpy(), plain.min(), plain.max(), 3))
-    run = shares.index.difference(_DIGIT_CODES)
-    if len(run) < 2 or run[0] not in (0, 1) or (np.diff(run) != 1).any():
-        return []
-    count = run[0] == 0  # a count has a tail, where grades from 1 have a last one
-    far = [code for code in _DIGIT_CODES if code >= run[-1] + 3 + count]
-    _refuse_codes(column, column.isin(far))
-    return [] if count and run[-1] > 3 else far
-
-
-def _same(level: object) -> str:
-    """The form in which levels are compared. A file's `01` or `1.10` may be read as a number."""
-    text = fold(level)
-    return cell_text(float(text)) if re.fullmatch(NUMBER, text) else text
+def _check_numbers(column: pd.Series) -> list[int]:
+    """Refuse codes. Returns the small ones that could only be codes in a new subject too."""
+    _refuse_codes(column, suspected_codes(column.to_numpy()))
+    warn_of_near_codes(str(column.name), column.to_numpy())
+    small = np.array([-1, *DIGIT_CODES])
+    return small[far_codes(small, column.min(), column.max())].tolist()
 
 
 def _check_levels(column: pd.Series, levels: Sequence[Any]) -> None:
-    spellings = pd.Series(levels).astype(str).groupby(lambda i: _same(levels[i]))
+    spellings = pd.Series(levels).astype(str).groupby(lambda i: level_key(levels[i]))
     if twins := next((list(group) for _, group in spellings if len(group) > 1), None):
         raise InputError(
             f"Covariate {column.name!r} spells one level in two ways: {twins}. Use one, or if "
-            "they are different levels, names that differ in more than letter case or zeros."
+            "they are different levels, names that differ in more than zeros."
         )
     if len(levels) > MOST_LEVELS:
         raise InputError(f"Covariate {column.name!r} has over {MOST_LEVELS} levels.")
@@ -121,7 +117,7 @@ def describe(column: pd.Series, categorical: bool, transformed: bool) -> dict[st
     if categorical or not numbers:
         _check_levels(column, values)
         return {"kind": "category", **levels}
-    codes = _check_numbers(column, shares)
+    codes = _check_numbers(column)
     mean, sd = float(column.mean()), float(column.std(ddof=0))
     if values in ([0, 1], [1, 2]):
         return {"kind": "binary", "mean": mean, **levels}

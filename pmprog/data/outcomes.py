@@ -1,19 +1,24 @@
 """A feature once the data have settled its scale and family, and the checks on its values."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmprog.data.codes import USUAL_CODES, looks_coded
-from pmprog.data.columns import describe_row, numeric_column
+from pmprog.data.codes import far_codes, suspected_codes, warn_of_near_codes
+from pmprog.data.columns import describe_row, is_mostly_numeric, numeric_column, refuse_untimed
 from pmprog.data.features import CONTINUOUS, DISCRETE, Bounds, Feature
+from pmprog.data.levels import as_levels, declared_levels
+from pmprog.data.names import find_column
 from pmprog.errors import InputError
 
 MOST_AUTO_STEPS = 200
 MOST_LEVELS = 30
+NO_YES = (("No", "Yes"), ("N", "Y"), ("Absent", "Present"), ("Unchecked", "Checked"))
+_MOST_PRORATED = 0.1  # the share of a score's values that may be rounded to its steps
 _STRAY_HALVES = 0.02  # of its rarer value: so few halves do not make a yes/no feature a score
 _MOST_PAST = 0.9  # the share of values past a detection limit at which it is on the wrong side
 _OTHER_UNITS = 20  # times the largest value seen, for a line on the 0 to 1 scale
@@ -46,6 +51,16 @@ class Outcome:
     """The range of the training values, rounded outwards."""
     abnormal: float | None = None
     declared: bool = False
+    levels: tuple[str, ...] = ()
+    """The labels that stand for 0, 1, 2, ..."""
+
+    def written(self, values: np.ndarray) -> Any:
+        """Measured values as a table has them: as labels, where the feature has steps and any."""
+        return (
+            np.array(self.levels)[values.round().astype(int)]
+            if self.levels and self.steps
+            else values
+        )
 
     def to_model(self, values: Any) -> Any:
         return (values - self.origin) / self.span
@@ -115,7 +130,8 @@ def _choose_family(outcome: Outcome, feature: Feature, y: np.ndarray) -> tuple[s
     most = MOST_AUTO_STEPS if family == "auto" else math.inf
     step = feature.step
     steps = _steps(outcome.span, step) if step else _find_steps(y, outcome.span, most)
-    if family == "auto" and not steps and not step:
+    prorated = steps > 1 and _off_grid(y.clip(0, 1), steps).any()
+    if family == "auto" and not step and (prorated or not steps):
         return "gaussian", 0
     if not step and family != "auto" and steps <= 1:
         steps = _steps(outcome.span, 1)
@@ -129,9 +145,29 @@ def _choose_family(outcome: Outcome, feature: Feature, y: np.ndarray) -> tuple[s
     return ("bernoulli" if steps == 1 else "score" if family == "auto" else family), steps
 
 
-def _values(visits: pd.DataFrame, name: str, limits: Range) -> np.ndarray:
+def _labels(column: pd.Series) -> tuple[str, ...]:
+    """The levels of a column that shows their order itself: as a Categorical, or as no and yes."""
+    if is_mostly_numeric(column):
+        return ()
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return tuple(declared_levels(column))
+    return next(
+        (
+            pair
+            for pair in NO_YES
+            if as_levels(column, pair).isin(pair).mean() > column.notna().mean() / 2
+        ),
+        (),
+    )
+
+
+def _values(visits: pd.DataFrame, name: str, limits: Range, levels: tuple[str, ...]) -> np.ndarray:
+    refuse_untimed(visits, name, measured=True)
+    column = visits[find_column(visits, name)]
+    if not levels or levels in NO_YES:  # these are also written as 0 and 1, or in other words
+        levels = next((pair for pair in NO_YES if pair == _labels(column)), ())
     low, high = (None if math.isinf(limit) else limit for limit in limits)
-    return numeric_column(visits, name, limits=(low, high))
+    return numeric_column(visits, name, limits=(low, high), levels=levels)
 
 
 def _check_limits(name: str, values: np.ndarray, limits: Range) -> None:
@@ -150,13 +186,17 @@ def _check_limits(name: str, values: np.ndarray, limits: Range) -> None:
 def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool) -> Outcome:
     """Settle a feature's scale and family from its declaration and its training values."""
     limits = closed(feature.detection_limits, OPEN)
-    values = _values(visits, name, limits)
-    values = values[~np.isnan(values)]
+    levels = tuple(feature.levels or _labels(visits[find_column(visits, name)]))
+    cells = _values(visits, name, limits, levels)
+    values = cells[~np.isnan(cells)]
+    if levels and feature.best is None and not feature.direction:
+        feature = replace(feature, levels=None, best=0, worst=len(levels) - 1)
+    if len(levels) > 2 and feature.family == "auto" and not (all_linear or feature.direction):
+        feature = replace(feature, family="ordinal")
     _check_limits(name, values, limits)
     if len(values) == 0 or np.ptp(np.clip(values, *limits)) == 0:
         found = f"only the value {values[0]:g}" if len(values) else "no values"
         raise InputError(f"Feature {name!r} has {found}, so it shows no course. Leave it out.")
-    plain = values[~np.isin(values, USUAL_CODES)]
     outcome = Outcome(name, linear=all_linear, limits=limits, abnormal=feature.abnormal)
     if feature.best is not None and feature.worst is not None:
         ends = min(feature.best, feature.worst), max(feature.best, feature.worst)
@@ -176,51 +216,60 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     outcome = replace(
         outcome,
         declared=bool(feature.best is not None or feature.direction or feature.valid),
-        seen=rounded_range(plain if np.isinf(outcome.accepted).any() and len(plain) else values),
+        seen=rounded_range(values[~(coded := suspected_codes(values))]),
+        levels=levels,
     )
+    if not np.isfinite(outcome.accepted).any() or feature.valid:
+        warn_of_near_codes(name, values[~coded])
+    if coded.any():
+        _check_values(visits, outcome, cells, np.isin(cells, values[coded]))
     family, steps = _choose_family(outcome, feature, outcome.to_model(values))
     return replace(outcome, family=family, steps=steps)
 
 
-def _stray(outcome: Outcome, values: np.ndarray) -> np.ndarray:
-    """Values out of range and, where a side of the range is open, those that look like codes."""
+def _found(visits: pd.DataFrame, name: str, values: np.ndarray, wrong: np.ndarray) -> str:
+    row = int(np.argmax(wrong))
+    count = f" (the first of {wrong.sum():,})" if wrong.sum() > 1 else ""
+    return (
+        f"Column {name!r} has the value {values[row]:.10g} for {describe_row(visits, row)}{count}"
+    )
+
+
+def _check_values(
+    visits: pd.DataFrame, outcome: Outcome, values: np.ndarray, coded: np.ndarray
+) -> None:
+    """Refuse values out of range, and the `coded` ones unless a declared range holds them."""
     (low, high), slack = outcome.accepted, 1e-6 * abs(outcome.span)  # for single-precision ends
     outside = (values < low - slack) | (values > high + slack)
-    if outcome.valid != outcome.accepted:
-        return outside
-    unbounded = np.isinf(np.where(values < outcome.seen[0], low, high))
-    unscaled = not outcome.declared and (outcome.origin, outcome.span) == (0, 1)
-    in_other_units = unscaled & (np.abs(values) > _OTHER_UNITS * np.abs([1, *outcome.seen]).max())
-    return outside | (unbounded & (in_other_units | looks_coded(values, *outcome.seen, reach=0.5)))
+    if not outcome.declared and (outcome.origin, outcome.span) == (0, 1):
+        outside |= np.abs(values) > _OTHER_UNITS * np.abs([1, *outcome.seen]).max()
+    if not (wrong := outside if outside.any() else coded).any():
+        return
+    found, codes = _found(visits, outcome.name, values, wrong), np.unique(values[wrong])
+    cause = "which looks like a code for a missing value."
+    if outside.any() and outcome.declared:
+        cause = f"outside its valid range of {low:g} to {high:g}."
+    elif outside.any():
+        cause = (
+            "which is off the 0 to 1 scale. Declare the scale: features="
+            f"{{{outcome.name!r}: Feature(best=..., worst=...)}}, or --feature "
+            f"'{outcome.name}=BEST:WORST'."
+        )
+        if len(codes) > 5:  # too many to be codes
+            raise InputError(f"{found}, {cause}")
+    listed = ", ".join(f"{code:g}" for code in codes[:8])
+    message = f"{found}, {cause} If it is a code, read the table with missing=[{listed}]"
+    if outside.any() or not np.isfinite(outcome.accepted).any():
+        raise InputError(f"{message}; if it is real, give Feature(valid=(lower, upper)).")
+    warnings.warn(
+        f"{message}. It is inside the declared range, and is taken as real.", stacklevel=1
+    )
 
 
 def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     """The outcome's column on the model's scale, NaN where empty. Impossible values are errors."""
-    values = _values(visits, outcome.name, outcome.limits)
-
-    def found(wrong: np.ndarray) -> str:
-        row = int(np.argmax(wrong))
-        count = f" (the first of {wrong.sum():,})" if wrong.sum() > 1 else ""
-        where = describe_row(visits, row)
-        return f"Column {outcome.name!r} has the value {values[row]:.10g} for {where}{count}"
-
-    if (wrong := _stray(outcome, values)).any():
-        low, high = outcome.accepted
-        cause = f"outside its valid range of {low:g} to {high:g}."
-        if low <= values[wrong][0] <= high and values[wrong][0] in USUAL_CODES:
-            cause = "which looks like a code for a missing value."
-        elif not outcome.declared:
-            cause = (
-                "which is off the 0 to 1 scale. Declare the scale: features="
-                f"{{{outcome.name!r}: Feature(best=..., worst=...)}}, or --feature "
-                f"'{outcome.name}=BEST:WORST'."
-            )
-            if len(np.unique(values[wrong])) > 5:  # too many to be codes
-                raise InputError(f"{found(wrong)}, {cause}")
-        raise InputError(
-            f"{found(wrong)}, {cause} If it is a code for a missing value, read the table with "
-            f"missing=[{values[wrong][0]:g}]; if it is real, give Feature(valid=(lower, upper))."
-        )
+    values = _values(visits, outcome.name, outcome.limits, outcome.levels)
+    _check_values(visits, outcome, values, far_codes(values, *outcome.seen))
     y = outcome.to_model(np.clip(values, *outcome.limits))
     if not outcome.steps:
         return y
@@ -228,9 +277,14 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     rounded = [outcome.to_user(nearest).round(digits) for digits in (2, 3, 4)]  # 9.33 for 9 1/3
     typed = np.isclose(values, rounded, 0, 1e-6).any(0)
     if (wrong := _off_grid(y, outcome.steps) & ~typed).any():
-        raise InputError(
-            f"{found(wrong)}, but in the {outcome.family} family it goes in steps of "
-            f"{abs(outcome.span) / outcome.steps:g}. Correct the value, or give "
-            "Feature(step=...) or Feature(family='gaussian')."
+        found = (
+            f"{_found(visits, outcome.name, values, wrong)}, but in the {outcome.family} family it "
+            f"goes in steps of {abs(outcome.span) / outcome.steps:g}."
         )
+        if outcome.family != "score" or wrong.sum() > max(1, _MOST_PRORATED * np.isfinite(y).sum()):
+            raise InputError(
+                f"{found} Correct the value, or give Feature(step=...) or "
+                "Feature(family='gaussian')."
+            )
+        warnings.warn(f"{found} It is taken as prorated, and rounded.", stacklevel=1)
     return nearest

@@ -1,6 +1,7 @@
 """Other times of known subjects, on the axis of their visits: forecast and event times."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from pmprog.data.anchors import (
     OLDEST,
     PER_YEAR,
     Anchor,
-    asks_for_anchor,
-    in_unit,
+    are_serial_dates,
     stored_anchor,
+    written_times,
 )
-from pmprog.data.dates import is_dated, parse_times
-from pmprog.data.names import find_column, fold, has_column
+from pmprog.data.dates import is_dated
+from pmprog.data.formats import Source, Table
+from pmprog.data.names import date_parts, find_column, fold, has_column
+from pmprog.data.options import Reading
 from pmprog.data.places import name_rows, row_labels
-from pmprog.data.tables import Source, filled_rows, load, type_columns
+from pmprog.data.tables import typed
 from pmprog.errors import InputError
 
 WRITE_ISO = "Write dates as 2024-01-31, or convert the column with pandas.to_datetime."
@@ -30,31 +33,40 @@ def read_times(source: Source, visits: pd.DataFrame, options: Mapping[str, Any])
     Numbers under `TIME` are on the model's axis. Dates, and numbers under the original name of
     the time column, are anchored as that subject's `visits` were.
     """
-    given = options.get("id", "ID"), options.get("time", "TIME")
-    raw, sep = load(source, [*given, "ID", "TIME"], options.get("encoding"), None)
-    id_name, name = (
-        find_column(
-            raw,
-            standard if has_column(raw, standard) and not has_column(raw, original) else original,
-        )
-        for original, standard in zip(given, ("ID", "TIME"), strict=True)
-    )
-    columns, _ = type_columns(raw, sep, [id_name], (), options.get("decimal"))
-    kept = filled_rows(columns) if len(raw) else np.zeros(0, bool)
-    ids, labels = columns[id_name][kept], row_labels(raw)[kept]
-    times = parse_times(columns[name][kept], name, labels, options.get("date_format"), WRITE_ISO)
+    reading = replace(Reading(**options), missing=None, sheet=None)
+    opened = Table(source, [reading.id, *reading.time.split(","), "ID", "TIME"], reading)
+    id_name = key_name(opened.names, reading.id, "ID")
+    name = key_name(opened.names, reading.time, "TIME")
+    wanted = [find_column(opened.names, x) for x in (id_name, *date_parts(opened.names, name))]
+    if (table := opened.read(wanted)).empty:
+        return pd.DataFrame({"ID": pd.array([], "str"), "TIME": np.zeros(0)})
+    table, _ = typed(table, opened.sep, [id_name], reading)
+    ids, labels = table[wanted[0]], row_labels(table)
+    times = written_times(table, name, reading, WRITE_ISO)
     for column, empty in ((id_name, ids.isna()), (name, pd.isna(times))):
         if empty.any():
             raise InputError(
                 f"Column {column!r} is empty on {name_rows(labels, np.flatnonzero(empty))}. "
                 "Each row needs a subject and a time."
             )
-    original = asks_for_anchor(options) and fold(name) == fold(given[1])
+    original = reading.start and fold(name) == fold(reading.time)
     if is_dated(times) or (original and name != "TIME"):
-        times = place(in_unit(times, columns[name], options), subject_anchors(visits, ids), name)
+        times = place(times, subject_anchors(visits, ids), name)
     elif original:
         check_not_elapsed(times, subject_anchors(visits, ids), visits["TIME"].max())
     return pd.DataFrame({"ID": ids.array, "TIME": times})
+
+
+def key_name(header: list[str], name: str, standard: str) -> str:
+    """The column of subjects or times: `name`, or else `standard`, which is `ID` or `TIME`."""
+    if all(has_column(header, part) for part in date_parts(header, name)):
+        return find_column(header, name) if has_column(header, name) else name
+    return find_column(header, standard) if has_column(header, standard) else name
+
+
+def reading_of(visits: pd.DataFrame) -> Reading:
+    """The options that `read_visits` noted on a table."""
+    return Reading(**visits.attrs.get("pmprog", {}).get("options", {}))
 
 
 def time_column(visits: pd.DataFrame, name: str) -> np.ndarray:
@@ -63,22 +75,22 @@ def time_column(visits: pd.DataFrame, name: str) -> np.ndarray:
     The column is written as the visit times were: dates, or numbers in the same unit from the
     same start. Beside visit dates, numbers are taken to be on the axis of `TIME` already.
     """
-    name = find_column(visits, name)
-    options = visits.attrs.get("pmprog", {}).get("options", {})
-    times = parse_times(visits[name], name, row_labels(visits), options.get("date_format"))
+    name, reading = find_column(visits, name), reading_of(visits)
+    times = written_times(visits, name, reading)
     anchor = stored_anchor(visits)
     if name == "TIME" or pd.isna(times).all():
         return np.full(len(times), np.nan) if is_dated(times) else times.copy()
-    if anchor is None and not (is_dated(times) or asks_for_anchor(options)):
+    if anchor is None and not (is_dated(times) or reading.start):
         return times.copy()
     if anchor and anchor.name == DATE_AT_ZERO and not is_dated(times):
-        if not (times >= visits["TIME"].to_numpy()).any():
+        if not (times >= visits["TIME"].to_numpy()).any() or are_serial_dates(times):
             raise InputError(
-                f"The visits are dated, and the numbers in {name!r} all lie before them on the "
-                "axis of TIME. Give that column as dates too."
+                f"The visits are dated, and the numbers in {name!r} lie nowhere near them on the "
+                "axis of TIME. Give that column as dates too, or pass date_format='excel' if it "
+                "holds a spreadsheet's numbers for dates."
             )
         return times.copy()
-    return place(in_unit(times, visits[name], options), anchor, name)
+    return place(times, anchor, name)
 
 
 def subject_anchors(visits: pd.DataFrame, ids: pd.Series) -> Anchor | None:

@@ -7,9 +7,20 @@ import numpy as np
 
 from pmprog.data.cohort import Cohort
 from pmprog.data.events import Causes, Exposure
+from pmprog.data.names import listed
 from pmprog.data.outcomes import Outcome
 from pmprog.model.hazard import observed_causes
 from pmprog.model.spec import Spec
+
+ROW_COUNTS = {
+    "merged_rows": "Rows merged with another at the same time",
+    "repeated_measurements": "Rows kept as a repeated measurement",
+    "rows_without_time": "Rows left out for having no time",
+    "rows_not_chosen": "Rows left out by where",
+    "rows_without_start": "Rows left out for having no age or origin",
+    "subjects_without_start": "Subjects left out for having no age or origin",
+    "subjects_without_visits": "Subjects left out for having no visit",
+}
 
 
 def _scale(outcome: Outcome) -> str:
@@ -17,6 +28,8 @@ def _scale(outcome: Outcome) -> str:
     censored = "".join(
         f", censored {side} {limit:g}" for side, limit in limits if np.isfinite(limit)
     )
+    if outcome.levels and not outcome.linear:
+        return " < ".join(outcome.levels[:: 1 if outcome.span > 0 else -1])
     if outcome.linear:
         return f"linear, {'rises' if outcome.span > 0 else 'falls'}{censored}"
     steps = f" in steps of {abs(outcome.span) / outcome.steps:g}" if outcome.steps else ""
@@ -37,6 +50,8 @@ def _causes(causes: Causes, events: Exposure | None) -> dict[int, dict[str, Any]
     found: dict[int, dict[str, Any]] = {
         code: {"terminal": end} for code, end in zip(causes.codes, causes.terminal, strict=True)
     }
+    for code, label in zip(found, causes.labels, strict=False):
+        found[code]["label"] = label
     if events:
         for code, count in zip(found, observed_causes(events, len(found)).sum(0), strict=True):
             found[code]["events"] = int(count)
@@ -63,6 +78,7 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
         "unused_columns": list(notes.get("unused_columns", ())),
         "missing_codes": dict(notes.get("missing_codes", {})),
         "repeated_rows": notes.get("repeated_rows", 0),
+        "rows": dict(notes.get("rows", {})),
         "dropped_subjects": notes.get("dropped_subjects", 0),
     }
     if cohort:
@@ -74,11 +90,14 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
         }
     if events:
         found["never_at_risk"] = int((events.end <= events.entry).sum())
+    if events and spec.causes:
+        found["censored_at_last_visit"] = spec.causes.without_end
     return found
 
 
 def _cause(cause: Mapping[str, Any]) -> str:
     kind = "terminal" if cause["terminal"] else "not terminal"
+    kind += f" (status {cause['label']})" if "label" in cause else ""
     return f"{cause['events']:,} events, {kind}" if "events" in cause else kind
 
 
@@ -94,13 +113,15 @@ def facts(found: Mapping[str, Any]) -> dict[str, str]:
         "Speeds": "one for each subject and feature" * found["feature_speeds"],
         **{f"Cause {code}": _cause(cause) for code, cause in found["causes"].items()},
         "Subjects never at risk": found.get("never_at_risk"),
+        "Subjects censored at their last visit": found.get("censored_at_last_visit"),
         "Subjects with no values": found.get("subjects_without_values"),
         "Subjects dropped for an empty covariate": found["dropped_subjects"],
         "Missing codes blanked": ", ".join(
             f"{name} ({count:,})" for name, count in found["missing_codes"].items()
         ),
         "Repeated rows counted once": found["repeated_rows"],
-        "Unused columns": ", ".join(found["unused_columns"]),
+        **{label: found["rows"].get(key) for key, label in ROW_COUNTS.items()},
+        "Unused columns": listed(found["unused_columns"]),
     }
     return {
         label: f"{value:,}" if isinstance(value, int) else value

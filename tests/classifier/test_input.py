@@ -25,7 +25,7 @@ def test_any_two_labels_work(pair, box, tmp_path):
 
 @pytest.mark.parametrize("cells", [["1", "2", "1", "#DIV/0!"], ["0.5", "1", "1", "<0.5"]])
 def test_a_stray_cell_does_not_turn_numbers_into_categories(cells):
-    with pytest.raises(InputError, match=f"{cells[-1]}' is text in a column of numbers"):
+    with pytest.raises(InputError, match=f"{cells[-1]}' on row 3. That is text in a column"):
         Encoding.learn(pd.DataFrame({"dose": cells}))
     assert len(Encoding.learn(pd.DataFrame({"children": ["1", "2", "1", "3+"]})).features) == 2
 
@@ -57,19 +57,19 @@ def test_numbered_categories_match_however_they_are_read():
 
 
 BAD_TABLES = {
-    "'age', row P3: the cell is empty": lambda X: with_cell(X, "age", None),
-    "'volume', row P3: the cell is empty": lambda X: with_cell(X, "volume", None).convert_dtypes(),
-    "'site', row P3: the cell is empty": lambda X: with_cell(X, "site", " "),
-    "'age', row P3: 'inf' is not a finite": lambda X: with_cell(X, "age", np.inf),
-    "'age', row P3: '>90' is text": lambda X: with_cell(X, "age", ">90"),
+    "'age' is empty .* row 'P3'": lambda X: with_cell(X, "age", None),
+    "'volume' is empty .* row 'P3'": lambda X: with_cell(X, "volume", None).convert_dtypes(),
+    "'site' is empty .* row 'P3'": lambda X: with_cell(X, "site", " "),
+    "'age' has 'inf' on row 'P3'.*not a finite": lambda X: with_cell(X, "age", np.inf),
+    "'age' has '>90' on row 'P3'.*text": lambda X: with_cell(X, "age", ">90"),
     "more than one column named 'age'": lambda X: pd.concat([X, X.age], axis=1),
     "'age' holds datetime": lambda X: X.assign(age=pd.Timestamp("2020-01-01")),
     "cannot be read as a table": lambda X: X.age.to_numpy(),
 }
 BAD_AT_PREDICTION = {
     r"missing columns.*\['age'\]": lambda X: X.drop(columns="age"),
-    "'site', row P3: the category 'Metz' was not seen": lambda X: with_cell(X, "site", "Metz"),
-    "category 'unused' was not seen": lambda X: with_cell(X, "stage", "unused"),
+    "'site' has 'Metz' on row 'P3'.*not seen": lambda X: with_cell(X, "site", "Metz"),
+    "'unused' on row 'P3'.*not seen": lambda X: with_cell(X, "stage", "unused"),
     "has 2 features": lambda X: np.ones((3, 2)),
 }
 BAD_AT_FIT = {
@@ -82,8 +82,8 @@ BAD_AT_FIT = {
 BAD_LABELS = {
     "only one class, 'No'": lambda y: y.replace("Yes", "No"),
     "has 3 classes.*'Maybe'": lambda y: y.mask(y.index == "P3", "Maybe"),
-    "'converted', row P3: the cell is empty": lambda y: y.mask(y.index == "P3"),
-    "'y', row 0: the cell is empty": lambda y: [np.nan, *y[1:]],
+    "'converted' is empty .* row 'P3'": lambda y: y.mask(y.index == "P3"),
+    "'y' is empty .* row 0": lambda y: [np.nan, *y[1:]],
     "all text or all numbers": lambda y: y.astype(object).replace("No", 0),
     "one column of labels": lambda y: np.column_stack([y, y]),
 }
@@ -93,6 +93,7 @@ BAD_SETTINGS = {
     "standardize": "no",
     "draws": 2.5,
     "cores": 0,
+    "missing_covariates": "fill",
     "random_state": -1,
 }
 
@@ -127,5 +128,38 @@ def test_predict_names_what_is_wrong_with_a_table(clinic, fitted, message):
 
 
 def test_an_unknown_label_is_named_after_fitting(clinic, fitted):
-    with pytest.raises(InputError, match="'yes' is not one of"):
+    with pytest.raises(InputError, match=r"'yes' on row .* not one of"):
         fitted.plot_calibration(clinic[0], clinic[1].replace("Yes", "yes"))
+
+
+@pytest.mark.parametrize("code", [-4, 95, 996, 9999])
+def test_a_missing_code_is_named_in_training_and_at_prediction(code):
+    X = pd.DataFrame({"score": np.arange(40) % 11 + 20.0})
+    coded = X.assign(score=X["score"].mask(X.index == 7, code))
+    assert_refused_before_sampling(f"'score' has {code} on row 7", coded, [0, 1] * 20)
+    with pytest.raises(InputError, match=f"'score' has {code} on row 7"):
+        Encoding.learn(X).matrix(coded)
+
+
+def test_labels_follow_the_rule_of_covariates():
+    X = pd.DataFrame({"site": ["Lyon", "LYON", "Lyon ", "Nice"], "gene": ["AA", "Aa", "aa", "aa"]})
+    assert Encoding.learn(X).columns == {"site": ["Lyon", "Nice"], "gene": ["AA", "Aa", "aa"]}
+
+
+def test_incomplete_rows_are_left_out_on_request(clinic, tmp_path):
+    X, y = with_cell(clinic[0], "age", None)[:200], clinic[1].mask(clinic[1].index == "P5")[:200]
+    model = BayesianLogisticRegression(random_state=0, missing_covariates="drop")
+    with pytest.warns(UserWarning, match="Using 198 of 200 rows"):
+        model.fit(X, y).save(tmp_path / "model.nc")
+    rest = BayesianLogisticRegression(random_state=0).fit(
+        X.drop(["P3", "P5"]), y.drop(["P3", "P5"])
+    )
+    pd.testing.assert_frame_equal(model.summary(), rest.summary())
+    assert pmprog.load(tmp_path / "model.nc").missing_covariates == "drop"
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_several_rows_of_one_subject_are_pointed_out(indexed):
+    X = pd.DataFrame({"RID": np.arange(20) // 2, "x": np.arange(20.0)})
+    with pytest.warns(UserWarning, match="'RID' repeats: 20 rows are 10 subjects"):
+        BayesianLogisticRegression().fit(X.set_index("RID") if indexed else X, [0, 1] * 10)

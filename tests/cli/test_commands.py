@@ -175,7 +175,7 @@ def test_classify_names_the_class(run, model_file):
 
 def test_classify_numbers_rows_as_the_file_does(run):
     Path("cases.csv").write_text("Cases\nx,ill\n1,yes\n2,no\n,yes\n3,no\n")
-    assert run("classify cases.csv --target ill --out odds").refused("Column 'x', row 5:")
+    assert run("classify cases.csv --target ill --out odds").refused("'x' is empty (NaN) on line 5")
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,22 @@ def test_any_labels_are_levels_also_for_one_new_subject(levels):
         np.testing.assert_array_equal(spec.cohort(new).x[0], training.x[subject])
 
 
+def test_letter_case_counts_only_in_a_genotype():
+    site = np.repeat(["Lyon", "Nice"] * 6, 5)
+    site[[1, 10, 11, 12, 13, 14]] = "LYON"
+    spec = prepare(cohort(site=site, gene=["AA", "Aa", "aa"] * 4), covariates="site + gene").spec
+    levels = [source["levels"] for source in spec.covariates.sources.values()]
+    assert levels == [["Lyon", "Nice"], ["AA", "Aa", "aa"]]
+
+
+@pytest.mark.parametrize(
+    ("values", "code"), [(changed(SCHOOL, 3, -1), -1), (changed([0, 1, 2, 3] * 3, 0, 9), 9)]
+)
+def test_a_code_too_near_to_refuse_is_mentioned(values, code):
+    with pytest.warns(UserWarning, match=f"'school' has the value {code}, which is taken as real"):
+        prepare(cohort(school=values), covariates="school")
+
+
 def test_a_power_of_a_sum_gives_its_interactions():
     spec = prepare(cohort(), covariates="(male + school)**2").spec
     assert spec.covariates.columns == ("male", "school", "male:school")
@@ -76,6 +92,10 @@ def test_booleans_and_a_value_on_the_first_row_only_are_read():
         range(77, 89),
         [0, 2, 4, 8] * 3,
         range(12),
+        [0, 1, 2, 3] * 2 + [0, 1, 2, 7],
+        [-1, 0, 1, 2, 3, 4, 5, 0, 1, 2, 3, 2],
+        range(-9, 3),
+        range(88, 100),
     ],
 )
 def test_real_values_are_not_taken_for_codes(values):
@@ -99,7 +119,8 @@ def test_subjects_without_a_covariate_can_be_dropped_and_counted():
         ("male", {"male": changed(MALE, 3, -4)}, r"'male' is -4 .*'P03'.*missing=\{'male': \[-4\]"),
         ("male", {"male": changed(MALE, 3, 9)}, r"'male' is 9 .*'P03'.*missing=\{'male': \[9\]"),
         ("male", {"male": changed(MALE, 3, -1)}, "'male' is -1 .*'P03'"),
-        ("school", {"school": changed(SCHOOL, 3, -1)}, "'school' is -1 .*'P03'"),
+        ("school", {"school": changed(SCHOOL, 0, -1)}, "'school' is -1 .*'P00'"),
+        ("school", {"school": changed(SCHOOL, 3, 96)}, "'school' is 96 .*'P03'"),
         ("school", {"school": [1, 2, 3, 4, 5, 9] * 2}, "'school' is 9 .*'P05'"),
         ("site", {"site": changed(SITE, 3, "?")}, r"'P03'.*missing=\{'site': \['\?'\]"),
         ("site", {"site": ["1", "2", "3+"] * 4}, r"'3\+'.*write C\(site\)"),
@@ -114,7 +135,6 @@ def test_subjects_without_a_covariate_can_be_dropped_and_counted():
         ("school", {"school": changed(SCHOOL, 3, 999)}, "'school' is 999 .*'P03'"),
         ("school", {"school": [-9, -8, *SCHOOL[2:]]}, "'school' is -9"),
         ("school", {"school": changed(SCHOOL, 3, "some")}, "'school' has 'some'"),
-        ("site", {"site": changed(SITE, 3, "A")}, "'site' spells one level in two ways"),
         ("log(school)", {}, "not finite for subject 'P00'"),
         ("y ~ male", {}, "terms only"),
         ("male - 1", {}, "terms only"),

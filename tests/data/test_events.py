@@ -1,9 +1,12 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pmprog import Event, InputError, read_visits
 from pmprog.model.hazard import observed_causes
+from pmprog.model.spec import Spec
 from tests.data.small import SUBJECT, VISIT, changed, prepare, table
 
 ENTRY = 60.0 + np.arange(12)
@@ -66,7 +69,7 @@ def test_without_event_columns_a_subject_is_known_to_have_escaped_terminal_cause
         (Event(left="seen"), {}, "no column 'seen'"),
         (Event(left="seen"), {"seen": END + 1}, "'P01' has 'seen' after"),
         (Event(terminal=[3]), {}, "terminal=.*not among"),
-        (None, {"EVENT_TIME": 70.0 + VISIT}, "changes within subject 'P00'"),
+        (None, {"EVENT_TIME": 70.0 + VISIT}, "changes within subject 'P01'"),
         (None, {"EVENT_TIME": changed(END, 4, np.nan)}, "'P04' has only one of"),
         (None, {"EVENT_TIME": END - ENTRY}, "same axis"),
         (None, {"EVENT_TIME": (END - ENTRY) * 365}, "same axis"),
@@ -82,3 +85,92 @@ def test_without_event_columns_a_subject_is_known_to_have_escaped_terminal_cause
 def test_bad_event_columns_are_named(event, columns, message):
     with pytest.raises(InputError, match=message):
         joint(event, **columns)
+
+
+DIED = np.array([0, 1, 0] * 4)
+LATE = ENTRY + 4.5
+
+
+@pytest.mark.parametrize(
+    ("no", "yes", "censored"),
+    [
+        ("No", "YES", None),
+        ("alive", "Dead", None),
+        (False, True, None),
+        (1, 2, 1),
+        (1, 0, 1),
+        (True, False, True),
+        ("in study", "transplanted", "In study"),
+    ],
+)
+def test_any_coding_of_the_status_gives_the_same_events(no, yes, censored):
+    event = Event(censored=censored)
+    spec, cohort, *_ = joint(event, EVENT_TIME=LATE, EVENT_BOOL=[yes if x else no for x in DIED])
+    np.testing.assert_array_equal(cohort.events.cause, DIED - 1)
+    saved = Spec.from_json(json.loads(json.dumps(spec.to_json())))
+    written = table(**saved.causes.as_columns(LATE, DIED - 1))
+    np.testing.assert_array_equal(saved.cohort(read_visits(written)).events.cause, DIED - 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("status", DIED + 1, "has no 0"),
+        ("CNSR", 1 - DIED, "named for censoring"),
+        ("os_censored", 1 - DIED, "named for censoring"),
+        ("status", ["alive", "dead", "unknown"] * 4, "holds words"),
+    ],
+)
+def test_a_status_that_could_be_read_two_ways_is_refused(name, values, message):
+    with pytest.raises(InputError, match=f"'{name}' .*{message}.*censored="):
+        joint(Event(observed=name), **{name: values})
+
+
+def test_causes_with_labels_or_with_nobody_censored():
+    event = Event(censored=["alive", "lost"], terminal=["dead"])
+    causes = joint(event, EVENT_BOOL=["alive", "dead", "graft", "lost"] * 3).spec.causes
+    assert (causes.labels, causes.terminal) == (("dead", "graft"), (True, False))
+    assert joint(Event(censored=0), EVENT_BOOL=DIED + 1).spec.causes.codes == (1, 2)
+
+
+@pytest.mark.parametrize("time", ["TIME", "age", "stop"])
+def test_with_a_status_on_each_row_the_first_event_counts(time):
+    rows = table(ill=DIED[SUBJECT] * np.isin(VISIT, [2, 3])).rename(columns={"TIME": "age"})
+    visits = read_visits(rows.assign(stop=rows["age"]), time="age")
+    spec, cohort, *_ = prepare(visits, event=Event(time, "ill"))
+    np.testing.assert_array_equal(cohort.events.end, ENTRY + np.where(DIED, 2, 4))
+    np.testing.assert_array_equal(cohort.events.cause, DIED - 1)
+    assert spec.cohort(visits[:2]).events.end == 61
+
+
+@pytest.mark.parametrize("observed", ["EVENT_BOOL", None])
+def test_the_living_with_no_time_are_censored_at_their_last_visit(observed):
+    death = np.where(DIED, LATE, np.nan)
+    spec, cohort, *_ = joint(Event(observed=observed), EVENT_TIME=death, EVENT_BOOL=DIED)
+    np.testing.assert_array_equal(cohort.events.end, np.where(DIED, LATE, ENTRY + 4))
+    assert (cohort.events.cause == DIED - 1).all() and spec.causes.without_end == 8
+
+
+@pytest.mark.parametrize(
+    ("visits", "end", "options"),
+    [
+        (VISIT, LATE, {"baseline_age": "old"}),
+        (VISIT, LATE - 50, {"baseline_age": "young"}),
+        (VISIT * 365, LATE, {"baseline_age": "old", "time_unit": "days"}),
+        (VISIT * 365, LATE - ENTRY, {"time_unit": "days"}),
+        (VISIT * 12, LATE - ENTRY, {}),
+        (VISIT, (LATE - ENTRY) * 12, {}),
+        (VISIT, LATE, {}),
+    ],
+)
+def test_event_times_on_another_axis_or_in_another_unit_are_refused(visits, end, options):
+    raw = table(TIME=visits, EVENT_TIME=end, EVENT_BOOL=DIED, old=ENTRY, young=ENTRY - 50)
+    with pytest.raises(InputError, match="same axis"):
+        prepare(read_visits(raw, **options), event=Event())
+
+
+def test_events_long_after_the_last_visit_are_real():
+    end = np.linspace(4.5, 22, 12)
+    raw = table(TIME=VISIT, EVENT_TIME=end, EVENT_BOOL=DIED, age=ENTRY)
+    cohort = prepare(read_visits(raw, baseline_age="age"), event=Event()).cohort
+    np.testing.assert_allclose(cohort.events.end, ENTRY + end)

@@ -36,6 +36,7 @@ def settle(values, feature):
         (POINTS, Feature(0, 200), "score", 200),
         (POINTS, Feature(0, 201), "gaussian", 0),
         (SMOOTH, Feature(0, 30), "gaussian", 0),
+        (changed(POINTS, 7, 9.3), Feature(0, 30), "gaussian", 0),
         (np.where(VISIT > 2, SMOOTH, 0), Feature(0, 30), "gaussian", 0),
         (POINTS, Feature(0, 30, family="student_t"), "student_t", 0),
         (SIGNS, Feature(0, 1), "bernoulli", 1),
@@ -73,7 +74,7 @@ def test_a_measure_without_ends_is_standardised_and_rises():
     np.testing.assert_allclose(y, (SMOOTH - SMOOTH.mean()) / SMOOTH.std())
 
 
-@pytest.mark.parametrize("code", [-4, 998, 999])
+@pytest.mark.parametrize("code", [-4, 95, 96, 995, 996, 998, 999])
 @pytest.mark.parametrize(
     ("values", "feature"),
     [
@@ -85,8 +86,6 @@ def test_a_measure_without_ends_is_standardised_and_rises():
         (GRADES, Feature(0, 4, family="ordinal")),
         (SIGNS, Feature(0, 1)),
         (SMOOTH, Feature(direction="rises")),
-        (SMOOTH, Feature(direction="rises", valid=(0, None))),
-        (SMOOTH, Feature(0, 30, valid=(None, 50))),
     ],
 )
 def test_a_stray_code_is_never_fitted(values, feature, code):
@@ -95,6 +94,57 @@ def test_a_stray_code_is_never_fitted(values, feature, code):
         prepare(visits, {"y": feature})
     y = prepare(read_visits(visits, missing=[code]), {"y": feature}).cohort.y
     assert np.flatnonzero(np.isnan(y)).tolist() == [7]
+
+
+@pytest.mark.parametrize("value", [88, 99, 999])
+@pytest.mark.parametrize(
+    "feature", [Feature(direction="rises", valid=(0, None)), Feature(0, 30, valid=(0, 1000))]
+)
+def test_nothing_inside_a_declared_range_is_refused(feature, value):
+    spec, coded = prepare(table(y=SMOOTH), {"y": feature}).spec, table(y=changed(SMOOTH, 7, value))
+    with pytest.warns(UserWarning, match=f"{value} .*looks like a code.*taken as real"):
+        assert spec.outcomes[0].to_user(spec.cohort(coded).y[7, 0]) == pytest.approx(value)
+    with pytest.warns(UserWarning, match=f"{value} .*looks like a code.*taken as real"):
+        prepare(coded, {"y": feature})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "values", [changed(np.minimum(VISIT, 3), 59, 7), VISIT - 1 + SUBJECT // 4, POINTS + 72]
+)
+def test_a_usual_code_near_the_other_values_is_a_value(values):
+    outcome, y = settle(values, Feature(direction="rises"))
+    np.testing.assert_allclose(outcome.to_user(y), values, atol=1e-12)
+
+
+def test_a_prorated_total_is_rounded_where_the_feature_is_a_score():
+    spec = prepare(table(y=POINTS), {"y": Feature(0, 30)}).spec
+    with pytest.warns(UserWarning, match=r"9\.3 .*prorated"):
+        assert spec.cohort(table(y=changed(POINTS, 2, 9.3))[:3]).y[2, 0] == 9 / 30
+
+
+STAGES = ["CN", "MCI", "Dementia"]
+STAGE = (VISIT + 1) // 2
+
+
+@pytest.mark.parametrize(
+    ("values", "feature", "family", "expected"),
+    [
+        (np.where(SIGNS, "YES", "no"), Feature(), "bernoulli", SIGNS),
+        (np.where(SIGNS, "N", "Y"), Feature(1, 0), "bernoulli", SIGNS),
+        (np.where(SIGNS, "ill", "well"), Feature(levels=["Well", "ill"]), "bernoulli", SIGNS),
+        (np.take(STAGES, STAGE), Feature(levels=STAGES), "ordinal", STAGE / 2),
+        (pd.Categorical.from_codes(STAGE, STAGES, ordered=True), Feature(), "ordinal", STAGE / 2),
+        (np.take([4, 1, 0.5], STAGE), Feature(levels=[4, 1, 0.5]), "ordinal", STAGE / 2),
+    ],
+)
+def test_labels_are_steps_from_best_to_worst(values, feature, family, expected):
+    spec, cohort, *_ = prepare(table(y=values), {"y": feature})
+    (outcome,), y = spec.outcomes, cohort.y[:, 0]
+    assert outcome.family == family
+    np.testing.assert_array_equal(y, expected)
+    new = read_visits(table(y=outcome.written(outcome.to_user(y)))[3:5])
+    np.testing.assert_array_equal(spec.cohort(new).y[:, 0], expected[3:5])
 
 
 def test_valid_admits_values_beyond_the_ends():
@@ -121,14 +171,15 @@ def test_values_at_or_past_a_detection_limit_are_censored_there(written):
         (1 - SMOOTH / 30, Feature(), "clearly falls.*best=1, worst=0"),
         (POINTS, Feature(30, 0), "clearly rises.*best=0, worst=30"),
         (SMOOTH, Feature(direction="falls"), "clearly rises.*direction='rises'"),
-        (changed(POINTS, 7, 9.3), Feature(0, 30), r"9\.3 .*steps of 1"),
+        (changed(GRADES, 7, 1.3), Feature(0, 4, family="ordinal"), r"1\.3 .*steps of 1"),
         (SMOOTH, Feature(0, 30, family="score"), "steps"),
         (GRADES, Feature(0, 4, family="bernoulli"), "steps of 4"),
         (POINTS, Feature(0, 30, step=7), "whole number of steps"),
         (POINTS, Feature(0, 30, family="ordinal"), "family='score'"),
         (changed(POINTS, 7, "<2"), Feature(0, 30), "detection_limits"),
         (changed(POINTS, 7, "refused"), Feature(0, 30), "'refused'.*not a number"),
-        (np.where(SIGNS, "yes", "no"), Feature(0, 1), "Code its values as numbers"),
+        (np.where(SIGNS, "ill", "well"), Feature(0, 1), "levels="),
+        (changed(np.where(SIGNS, "yes", "no"), 7, "maybe"), Feature(), "'maybe'.*not among"),
         (SMOOTH, Feature(0, 30, detection_limits=(np.sort(SMOOTH)[-3], None)), r"mean \(None, "),
         (POINTS * np.nan, Feature(0, 30), "no values"),
         (POINTS * 0, Feature(0, 30), "only the value 0"),
@@ -149,6 +200,8 @@ def test_values_that_contradict_the_declaration_are_refused(values, feature, mes
         ({"direction": "up"}, "'rises' or 'falls'"),
         ({"valid": (3, 1)}, "smaller first"),
         ({"detection_limits": 1700}, r"\(lower, upper\)"),
+        ({"levels": ["Mild", "mild"]}, "different labels"),
+        ({"levels": ["a", "b"], "direction": "rises"}, "no ends"),
         ({"step": 0}, "above 0"),
         ({"family": "normal"}, "gaussian"),
         ({"family": "score", "direction": "rises"}, "takes best and worst"),

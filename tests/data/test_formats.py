@@ -24,9 +24,11 @@ from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
+from pyarrow import parquet
 
 from pmprog.data.tables import read_table
 from pmprog.data.visits import read_visits
@@ -62,7 +64,8 @@ def test_transport_files(tmp_path, version):
     [
         *((name, 21929, "2020-01-15") for name in ("DATE9.", "DDMMYYP10.", "IS8601DA.", "YEAR4.")),
         *((name, 21929 * 86400, "2020-01-15") for name in ("DATETIME20.", "E8601DT19.")),
-        *((name, 21929, "21929.0") for name in ("BEST12.", "YEARGRP.")),
+        *((name, 21929, "21929.0") for name in ("BEST12.", "YEARGRP.", "DTHFL.", "DATEFL.")),
+        *((name, 21929, "2020-01-15") for name in ("WEEKU5.", "WEEKW.", "YYWEEKU.")),
     ],
 )
 def test_a_sas_format_marks_dates(tmp_path, name, value, expected):
@@ -132,3 +135,34 @@ def test_a_transport_file_from_windows(tmp_path, encoding):
     pyreadstat.write_xport(pd.DataFrame({"SITE": ["Cr_teil"]}), path, file_format_version=5)
     path.write_bytes(path.read_bytes().replace(b"Cr_teil", "Créteil".encode("cp1252")))
     assert read_table(path, encoding=encoding).SITE.tolist() == ["Créteil"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "name", "value"),
+    [
+        *(("sav", name, 13_797_216_000) for name in ("MOYR8", "QYR8", "WKYR10", "SDATE10")),
+        *(("dta", name, 21915) for name in ("%-td", "%tdCCYY-NN-DD", "%d")),
+        *(("dta", *pair) for pair in [("%tm", 720), ("%-tq", 240), ("%tw", 3120), ("%ty", 2020)]),
+    ],
+)
+def test_an_spss_or_stata_format_marks_dates(tmp_path, suffix, name, value):
+    write, path = getattr(pyreadstat, f"write_{suffix}"), tmp_path / f"v.{suffix}"
+    write(pd.DataFrame({"X": [value, np.nan], "Y": 1.0}), path, variable_format={"X": name})
+    assert read_table(path).X.tolist() == [pd.Timestamp("2020-01-01"), pd.NaT]
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_the_encoding_of_a_stata_or_spss_file_can_be_given(tmp_path, suffix):
+    write, path = getattr(pyreadstat, f"write_{suffix}"), tmp_path / f"v.{suffix}"
+    write(pd.DataFrame({"SITE": ["_x_"]}), path)
+    path.write_bytes(path.read_bytes().replace(b"_x_", "Юля".encode("cp1251")))
+    assert read_table(path, encoding="cp1251").SITE.tolist() == ["Юля"]
+
+
+def test_long_ids_keep_their_last_digits_or_are_refused(tmp_path):
+    ids = pd.array([2**53, None, 2**53 + 1, None], "Int64")
+    table = pd.DataFrame({"ID": ids, "TIME": [1, 2, 3, 4]})
+    parquet.write_table(pyarrow.table(table).replace_schema_metadata(), tmp_path / "v.parquet")
+    assert read_visits(tmp_path / "v.parquet").ID.unique().tolist() == [str(x) for x in ids[::2]]
+    with pytest.raises(InputError, match="digits it has cut"):
+        read_visits(table.astype(float))

@@ -1,7 +1,6 @@
 """Files as people and programs save them give the table that the clean file gives."""
 
-import sys
-from pathlib import Path
+import gzip
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pmprog.data.columns import describe_row
-from pmprog.data.tables import find_column, read_table
+from pmprog.data.names import find_column
+from pmprog.data.tables import read_table
 from pmprog.data.visits import read_visits
 from pmprog.errors import InputError
 from tests.outside import outside
@@ -116,10 +116,33 @@ def test_sheets(tmp_path):
         read_visits(path, sheet="other")
 
 
-def test_a_missing_reader_gets_the_install_command(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "xlrd", None)
-    with pytest.raises(InputError, match="pip install xlrd"):
-        read_visits(Path(__file__).parent / "files" / "visits.xls")
+def test_a_compressed_table(tmp_path):
+    (tmp_path / "v.csv.gz").write_bytes(gzip.compress(FRENCH.encode("cp1252")))
+    assert_frame_equal(read_visits(tmp_path / "v.csv.gz"), EXPECTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_an_accent_far_down_a_long_file(write, encoding):
+    rows = "".join(f"{i},1,{'a' * 500}\n" for i in range(2200))
+    assert read_visits(write(f"ID,TIME,x\n{rows}z,1,é\n", encoding)).x.iloc[-1] == "é"
+
+
+def test_a_spreadsheets_error_is_missing_and_counted(write):
+    visits = read_visits(write(CLEAN.replace(",,", ",#DIV/0!,")))
+    assert_frame_equal(visits, EXPECTED)
+    assert visits.attrs["pmprog"]["missing_codes"] == {"score": 1}
+
+
+def test_names_are_checked_before_the_rows_and_unused_columns_are_not_read(write):
+    rows = "".join(f"a,{i},3,1.234,2,2\n" for i in range(3000)).replace(",", ";")
+    text = "ID;TIME;x;unclear;twin;twin\n" + rows
+    visits = read_visits(write(text), columns=["X"])
+    assert (
+        list(visits) == ["ID", "TIME", "x"]
+        and "unclear" in visits.attrs["pmprog"]["unread_columns"]
+    )
+    with pytest.raises(InputError, match="no column 'xx'"):
+        read_visits(write(text + "a;row;cut short\n"), columns=["xx"])
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "dta", "sav", "sas7bdat", "xpt"])
@@ -217,7 +240,7 @@ def test_a_note_may_span_lines(write):
 
 @pytest.mark.parametrize(
     ("suffix", "message"),
-    [("RData", "write.csv"), ("ods", "as .xlsx"), ("csv.gz", "Unpack"), ("xls", "not a workbook")],
+    [("RData", "write.csv"), ("numbers", "as .xlsx"), ("zip", "Unpack"), ("xls", "not a workbook")],
 )
 def test_other_kinds_of_file_say_how_to_convert_them(write, suffix, message):
     with pytest.raises(InputError, match=message):

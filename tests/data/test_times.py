@@ -18,6 +18,10 @@ RAW = pd.DataFrame(
         "entry": [72, np.nan, 60],
         "years": [0, 4, 0],
         "days": [0, 1461, 0],
+        "onset": [-1461, np.nan, 0],
+        "ill": ["2016-01-15", None, "2016-03-04"],
+        "serial": [43845, 45306, 42433],
+        "whole": [72, 75, 60],
     }
 )
 AGES, ELAPSED = [72, 76, 60], [0, 4, 0]
@@ -29,6 +33,9 @@ ANCHORS = [
     ({"time": "days", "baseline_age": "entry", "time_unit": "days"}, AGES, "age"),
     ({"time": "days", "time_unit": "days"}, ELAPSED, "years"),
     ({"time": "days", "origin": "first_visit"}, [0, 1461, 0], "days since first visit"),
+    ({"time": "days", "origin": "onset", "time_unit": "days"}, [4, 8, 0], "years since onset"),
+    ({"time": "date", "origin": "ill"}, [4, 8, 0], "years since ill"),
+    ({"time": "days", "baseline_age": "whole", "time_unit": "days"}, AGES, "age"),
 ]
 
 
@@ -114,16 +121,16 @@ def test_day_and_month_are_never_guessed():
     ("changes", "options", "message"),
     [
         ({}, {}, "holds dates.*origin='first_visit'"),
-        ({}, {"origin": "start"}, "only be 'first_visit'"),
+        ({}, {"origin": "start"}, "no column 'start'"),
         ({}, {"time_unit": "hours"}, "not 'hours'"),
         ({}, {"origin": "first_visit", "birth_date": "born"}, "only one"),
         ({}, {"baseline_age": "born"}, "Pass it as birth_date="),
         ({}, {"time": "years", "birth_date": "born"}, "'years' holds numbers"),
         ({}, {"time": "days", "baseline_age": "entry"}, "time_unit="),
         ({"months": [0, 6, 0]}, {"time": "months", "baseline_age": "entry"}, "time_unit="),
-        ({"date": [43845, 45306, 42433]}, {"baseline_age": "entry"}, "Format it as dates"),
+        ({"date": [43845, 45306, 42433]}, {"baseline_age": "entry"}, "date_format='excel'"),
         ({"t": [40, 41, 30], "entry": 30}, {"time": "t", "baseline_age": "entry"}, "ages already"),
-        ({"entry": [72, 76, 60]}, {"baseline_age": "entry"}, "'76' on row 1. Subject 'a'"),
+        ({"entry": [72, 73, 60]}, {"baseline_age": "entry"}, "'73' on row 1. Subject 'a'"),
         ({"entry": [72, 72, None]}, {"baseline_age": "entry"}, "'b' has no value"),
         ({"entry": [72, 72, 999]}, {"baseline_age": "entry"}, "999, which is not an age"),
         (
@@ -214,3 +221,55 @@ def test_forecast_times_are_asked_for_by_the_users_name():
     visits = read_visits(RAW, time="years")
     with pytest.raises(InputError, match=r"no column 'years'\. Did you mean 'year'"):
         read_times(pd.DataFrame({"ID": ["a"], "year": 1}), visits, options_of(visits))
+
+
+PARTS = RAW.assign(y=DATES.year, m=DATES.month, d=DATES.day, by=[1948, np.nan, 1956], bm=[1, 1, 3])
+
+
+@pytest.mark.parametrize(
+    ("birth", "born"), [("born", "1948-01-15"), ("by", "1948-07-01"), (["by", "bm"], "1948-01-15")]
+)
+def test_dates_in_parts(birth, born):
+    visits = read_visits(PARTS, time=["y", "m", "d"], birth_date=birth)
+    expected = (DATES[:2] - pd.Timestamp(born)).days / 365.25
+    assert_allclose(visits.TIME[:2], expected)
+    assert_allclose(read_like(PARTS, options_of(visits)).TIME[:2], expected)
+    assert_allclose(read_times(PARTS, visits, options_of(visits)).TIME[:2], expected)
+
+
+@pytest.mark.parametrize(
+    ("time", "changes", "message"),
+    [
+        (["m", "d", "y"], {}, "'m' has '1'.*in that order"),
+        (["y", "m", "d"], {"m": 99}, "'m' has '99'.*missing="),
+        (["y", "m", "d"], {"m": 2, "d": 30}, "No such day"),
+    ],
+)
+def test_impossible_parts_are_refused(time, changes, message):
+    with pytest.raises(InputError, match=message):
+        read_visits(PARTS.assign(**changes), time=time, birth_date="born")
+
+
+def test_a_spreadsheets_numbers_for_dates():
+    visits = read_visits(
+        RAW.assign(end=RAW.serial), "ID", "serial", birth_date="born", date_format="excel"
+    )
+    assert visits.TIME.tolist() == time_column(visits, "end").tolist() == AGES
+    with pytest.raises(InputError, match="date_format='excel'"):
+        time_column(read_visits(RAW, time="date", birth_date="born"), "serial")
+    raw = RAW.assign(born=[17547, np.nan, 20518])
+    assert read_visits(raw, time="serial", birth_date="born").TIME.tolist() == AGES
+
+
+def test_a_fit_remembers_that_ages_were_those_at_each_visit():
+    visits = read_visits(RAW, time="years", baseline_age="whole")
+    assert read_like(RAW.iloc[[1]], options_of(visits)).TIME.tolist() == [75]
+
+
+def test_a_subject_with_no_age_is_left_out_on_request_but_never_from_a_forecast():
+    raw = RAW.assign(entry=[np.nan, np.nan, 60])
+    visits = read_visits(raw, time="date", baseline_age="entry", missing_covariates="drop")
+    assert visits.ID.tolist() == ["b"]
+    assert visits.attrs["pmprog"]["rows"] == {"subjects_without_start": 1, "rows_without_start": 2}
+    with pytest.raises(InputError, match="'a' has no value"):
+        read_like(raw, options_of(visits))

@@ -43,7 +43,9 @@ def test_result_and_notes(raw):
         "time_meaning": "age",
         "missing_codes": {"MMSE": 2, "tau": 2},
         "repeated_rows": 1,
+        "rows": {},
         "text_columns": ["tau"],
+        "unread_columns": [],
     }
     assert_frame_equal(raw, untouched)
     assert raw.attrs == {}
@@ -123,7 +125,6 @@ def test_ids_given_once_are_carried_down():
         (["a", "a"], [1, np.inf], "'inf' on row 1.*finite"),
         (["a", "a"], [1, np.nan], "no time on row 1"),
         (["a", "a"], [1, "soon"], "'soon' on row 1"),
-        (["a", "b", "a"], [1, 1, 1], r"Subject 'a'.*time 1 \(rows 0, 2\): 'x' is 0 and 2"),
     ],
 )
 def test_refusals(ids, times, message):
