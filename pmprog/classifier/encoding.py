@@ -20,6 +20,7 @@ from pmprog.data.outcomes import rounded_range
 from pmprog.data.places import name_rows, refuse_cells
 from pmprog.errors import InputError
 
+_FEW_CODES = 5
 _MANY_LEVELS = 20
 _SUBJECT_NAME = re.compile(
     r"(r|pt|nacc|u?subj|(subject|patient|participant|record)[ _.]?)?id|patno"
@@ -112,8 +113,9 @@ def _levels(column: pd.Series) -> list[str] | None:
     levels = sorted(as_levels(column).unique())
     numbers = pd.Series(to_floats(as_text(column)))
     mostly_numbers = numbers.notna().mean() > 0.5
-    # Codes such as 1, 2 and 3+ are categories. Decimals are not, nor is a spreadsheet's error.
-    if mostly_numbers and ((numbers % 1 > 0).any() or column.str.startswith("#").any()):
+    # A few codes such as 1, 2 and 3+ are categories. Measurements with a stray word are not.
+    measured = (numbers % 1 > 0).any() or numbers.nunique() > _FEW_CODES
+    if mostly_numbers and (measured or column.str.startswith("#").any()):
         refuse(column, numbers.isna(), "That is text in a column of numbers.")
     if len(levels) > _MANY_LEVELS and (mostly_numbers or len(levels) > len(column) / 2):
         raise InputError(

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from pmprog.classifier.encoding import as_input_error, refuse
+from pmprog.data.levels import as_levels
 from pmprog.errors import InputError
 
 
@@ -24,6 +25,8 @@ def read_labels(y: Any, n_rows: int) -> pd.Series:
         raise InputError(f"X has {n_rows} rows and y has {len(y)}: each row needs one label.")
     labels = pd.Series(y).infer_objects()
     labels = labels.rename("y" if labels.name is None else labels.name)
+    if labels.dtype == "str" and labels.nunique() > 2:  # such as Yes beside YES
+        labels = as_levels(labels)
     refuse(labels, labels.isin([np.inf, -np.inf]), "That is not a label.")
     return labels
 

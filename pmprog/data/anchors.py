@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import as_text
+from pmprog.data.codes import suspected_codes
 from pmprog.data.dates import YEAR, YEARS, from_parts, is_dated, times_in
 from pmprog.data.names import find_column, has_column
 from pmprog.data.options import OptionError, Reading
@@ -145,11 +146,22 @@ def start_times(
             f"Counting from {name!r} needs dates in both it and {reading.time!r}, and "
             f"{name if dated else reading.time!r} holds numbers. Write them as dates such as "
             "2024-01-31, pass date_format='excel' for a spreadsheet's numbers for dates, or use "
-            "baseline_age=.",
-            *("date_format", "baseline_age"),
+            "origin= to subtract one number from the other, such as two calendar years.",
+            *("date_format", "origin"),
         )
     refuse_changes(table, ids, values, name)
     values, labels = by_subject(ids, values, "first"), row_labels(table)
+    if not dated:
+        own = values[~ids.duplicated().to_numpy()]
+        advice = "That looks like a code for a missing value. Pass it as missing=."
+        refuse_cells(
+            as_text(pd.Series(values)),
+            np.isin(values, own[suspected_codes(own)]),
+            name,
+            labels,
+            advice,
+            "missing",
+        )
     if reading.birth_date:
         advice = "That birth date is after the visit. Check its century and the visit's date."
         refuse_cells(pd.Series(values), values > times, name, labels, advice)

@@ -206,13 +206,14 @@ def _check_follow_up(table: pd.DataFrame, name: str) -> None:
     """Refuse a cohort whose follow-up is in another unit than its visits, by their lengths."""
     table = table[(table["last"] > table["first"]) & table["end"].notna()]
     ratio = (table["end"] - table["first"]) / (table["last"] - table["first"])
-    censored = ratio[~table["happened"]]
-    short = (censored if len(censored) else ratio).median() < 1 / _MUCH_LONGER
-    if short and ratio.quantile(0.9) < 0.5:
+    censored = ratio if table["happened"].all() else ratio[~table["happened"]]
+    short = censored.median() < 1 / _MUCH_LONGER and ratio.quantile(0.9) < 0.5
+    if short or (ratio[~table["happened"]] < 0).mean() > 0.25:
         raise InputError(_off_axis(table[ratio < 1 / _MUCH_LONGER], name))
     if ratio.median() > _MUCH_LONGER:
         message = _off_axis(table[ratio > _MUCH_LONGER], name)
-        if ratio.min() > _MUCH_LONGER or ratio.quantile(0.25) > 2 * _MUCH_LONGER:
+        gap = (table["end"] - table["last"]).min() / (table["last"] - table["first"]).max()
+        if gap > 1 or ratio.quantile(0.25) > 2 * _MUCH_LONGER:
             raise InputError(f"{message} Hardly anyone's follow-up ends near their visits.")
         warnings.warn(f"{message} Most subjects' follow-up ends as late.", stacklevel=5)
 
@@ -232,6 +233,8 @@ def _learn_statuses(table: pd.DataFrame, event: Event) -> list[str]:
     if event.censored is not None:
         if table["happened"].all() and event.no_event != ("0",):
             problem = f"never has the value {event.censored!r}"
+        elif fold(event.observed) == "cnsr" and "0" in statuses and len(statuses) > 1:
+            problem = "has several reasons for censoring, since in ADaM only 0 is the event"
     elif event.observed and CENSORING_NAME.search(event.observed):
         problem = "is named for censoring, and in ADaM its 0 is the event and 1 is censored"
     elif numbers != statuses and not set(statuses) <= set(EVENT):
@@ -241,7 +244,7 @@ def _learn_statuses(table: pd.DataFrame, event: Event) -> list[str]:
     if problem:
         raise OptionError(
             f"Column {event.observed!r} {problem}. Its values are "
-            f"{sorted(table['status'].unique())}. Say which one means no event with "
+            f"{sorted(table['status'].unique())}. Say which of them mean no event with "
             "Event(censored=...), or give 0 if none does.",
             "censored",
         )
@@ -273,7 +276,8 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
         )
     if not (at_visits or is_dated(written_times(visits, event.time, reading_of(visits)))):
         _check_follow_up(table, event.time)
-    followed = set(table["status"][table["last"] > table["end"] + 1e-6 * visits["TIME"].std()])
+    late_visit = table["last"] > table["end"] + 1e-6 * visits["TIME"].std()
+    followed = set(table["status"][late_visit])
     if isinstance(event.terminal, bool | None):
         terminal = [
             x not in followed if event.terminal is None else event.terminal for x in statuses
@@ -283,6 +287,13 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
         if not wanted <= {*statuses, *map(str, codes)}:
             raise InputError(f"terminal={event.terminal!r} names a cause not among {statuses}.")
         terminal = [bool(wanted & {x, str(code)}) for x, code in zip(statuses, codes, strict=True)]
+    ends = table["status"].isin([x for x, end in zip(statuses, terminal, strict=True) if end])
+    long_before = table["end"] < np.minimum(
+        table["first"] / 2, table["first"] - np.ptp(visits["TIME"])
+    )
+    if (doubtful := (ends & late_visit) | (table["happened"] & long_before)).any():
+        message = f"{doubtful.sum():,} event(s) seem too early for the visits that follow them."
+        warnings.warn(f"{message} {_off_axis(table[doubtful], event.time)}", stacklevel=4)
     return Causes(
         replace(event, terminal=None, censored=None if event.censored is None else event.no_event),
         tuple(codes),

@@ -9,7 +9,7 @@ from pmprog.errors import InputError
 
 MAX_SUBJECTS = 1_000_000
 MAX_VISITS = 5_000
-LOST_ID = r"\.|#(?:N/A|REF!|VALUE!|NAME\?|NULL!)|[0-9][.,][0-9]{1,5}E\+[12][0-9]"
+LOST_ID = r"\.|NaN|nan|NULL|<NA>|#(?:N/A|REF!|VALUE!|NAME\?|NULL!)|[0-9][.,][0-9]{1,5}E\+[12][0-9]"
 
 
 def check_ids(ids: pd.Series, name: str, labels: pd.Index, rounded: bool) -> None:

@@ -55,7 +55,8 @@ def from_wide(table: pd.DataFrame, repeated: Repeated, time: str) -> pd.DataFram
     for visit in dict.fromkeys(visit for at in repeated.values() for visit in at):
         part = {stem: table[at[visit]] for stem, at in repeated.items() if visit in at}
         if not timed:
-            part[time] = re.sub("[^0-9]", "", visit) or "0"
+            missed = pd.DataFrame(part).apply(as_text).fillna("").isin(EMPTY).all(axis=1)
+            part[time] = np.where(missed, np.nan, float(re.sub("[^0-9]", "", visit) or 0))
         parts.append(traits.assign(**part))
     if not timed:
         message = "The wide table has no time columns, so the numbers in the names are the times."
@@ -64,14 +65,28 @@ def from_wide(table: pd.DataFrame, repeated: Repeated, time: str) -> pd.DataFram
     return remember_labels(long.reset_index(drop=True), row_labels(table)[long.index])
 
 
-def from_tall(table: pd.DataFrame, tall: Sequence[str]) -> dict[str, pd.Series]:
-    """A column for each test, which is filled on that test's rows."""
+def from_tall(
+    table: pd.DataFrame, tall: Sequence[str], wanted: Sequence[str] | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table with a column for each `wanted` test, filled on its rows; and all tests' names."""
     name, value = (find_column(table, column) for column in tall)
     tests, values = as_levels(table[name]).replace("", None), table[value]
     if (unnamed := tests.isna() & ~as_text(values).fillna("").isin(EMPTY)).any():
         rows = name_rows(row_labels(table), np.flatnonzero(unnamed))
         raise InputError(f"Column {name!r} is empty on {rows}, so {value!r} belongs to no test.")
-    return {test: values.where(tests == test) for test in tests.dropna().unique()}
+    names, others = tests.dropna().unique().tolist(), table.drop(columns=value)
+    if clash := set(names) & set(others):
+        raise InputError(f"{clash.pop()!r} is both a test and a column. Rename the column.")
+    if not names:
+        raise InputError("The table has no rows of data.")
+    chosen = names if wanted is None else [find_column(names, test) for test in wanted]
+    letters = {re.sub(r"\W", "", fold(test)) for test in chosen}
+    if alike := [x for x in names if x not in chosen and re.sub(r"\W", "", fold(x)) in letters]:
+        warnings.warn(
+            f"The tests {alike} in {name!r} are not read. Are they misspelt?", stacklevel=5
+        )
+    spread = others.assign(**{test: values.where(tests == test) for test in chosen})
+    return remember_labels(spread, row_labels(table)), names
 
 
 def columns_of_tests(table: pd.DataFrame, test: pd.Series) -> list[str]:
@@ -82,9 +97,12 @@ def columns_of_tests(table: pd.DataFrame, test: pd.Series) -> list[str]:
     return distinct.index[distinct > 1].tolist()
 
 
-def joined(ids: pd.Series, subjects: pd.DataFrame, key: str, counts: Counter[str]) -> pd.DataFrame:
-    """The other columns of `subjects`, with a row for each of `ids`."""
-    groups = subjects.groupby(key)
+def joined(
+    ids: pd.Series, subjects: pd.DataFrame, key: str, strict: bool
+) -> tuple[pd.DataFrame, int]:
+    """The other columns of `subjects`, with a row for each of `ids`; and how many are left out."""
+    ids = ids.str.removesuffix(".0")  # as pandas writes whole numbers beside an empty cell
+    groups = subjects.drop(columns=key).groupby(subjects[key].str.removesuffix(".0"))
     for name, distinct in groups.nunique().items():
         if distinct.max() > 1:
             raise InputError(
@@ -92,13 +110,12 @@ def joined(ids: pd.Series, subjects: pd.DataFrame, key: str, counts: Counter[str
                 "Give each subject one."
             )
     traits = groups.first()
-    if not ids.isin(traits.index).any():
+    if strict and not ids.isin(traits.index).any():
         raise InputError(
             f"The table of subjects has none of the visits' IDs, such as {ids.iloc[0]!r}. Its own "
             f"are like {traits.index[:1].tolist()}. Write them alike."
         )
-    counts["subjects_without_visits"] += int((~traits.index.isin(ids)).sum())
-    return traits.reindex(ids).set_axis(ids.index)
+    return traits.reindex(ids).set_axis(ids.index), int((~traits.index.isin(ids)).sum())
 
 
 def chosen_rows(table: pd.DataFrame, where: Mapping[str, list[str]]) -> np.ndarray:
@@ -115,9 +132,9 @@ def chosen_rows(table: pd.DataFrame, where: Mapping[str, list[str]]) -> np.ndarr
 def absent_column(table: Table, names: list[str], name: str, reading: Reading) -> InputError:
     """The error for a column that is not among `names`, with the layout that would explain it."""
     repeated = repeated_columns(names, reading.time)
-    if has_column(list(repeated), name) and len(repeated) > 1:
+    if has_column(list(repeated), name):
         found = list(repeated[find_column(list(repeated), name)].values())[:3]
-        layout = f"The table is wide, with a column for each visit, such as {found}"
+        layout = f"The table looks wide, with a column for each visit, such as {found}"
         return OptionError(f"There is no column {name!r}. {layout}. Pass wide=True.", "wide")
     once = [column for column, count in Counter(table.names).items() if count == 1][:100]
     for column, cells in table.read(once, np.arange(2000)).items() if once else ():
@@ -129,6 +146,8 @@ def absent_column(table: Table, names: list[str], name: str, reading: Reading) -
     for key, role in ("id", "names the subject"), ("time", "holds the time of the visit"):
         if name in getattr(reading, key).split(","):
             remedy = f"Pass {key}= with the column that {role}."
+            if key == "time" and len(repeated) > 1:
+                remedy += " If the table is wide, with columns for each visit, also pass wide=True."
             return OptionError(f"{no_such_column(names, name)} {remedy}", key)
     remedy = "If it is in a second table with one row a subject, pass that as subjects=."
     return OptionError(f"{no_such_column(names, name)} {remedy}", "subjects")

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pmprog.data.cells import cell_text
-from pmprog.data.codes import codes_for, plain_codes
+from pmprog.data.codes import Code, codes_for, plain_codes
+from pmprog.data.names import has_column
 from pmprog.errors import InputError
 
 STARTS = ("baseline_age", "birth_date", "origin")
@@ -87,6 +88,13 @@ class Reading:
         if self.origin:
             return self.start_column or "the first visit"
         return self.time_unit and "the file's time 0"
+
+    def codes(self, name: str) -> list[Code]:
+        """A column's missing codes. One for all columns, such as 9, spares real months and days."""
+        dates = [date.split(",") for date in (self.time, self.start_column or "") if "," in date]
+        if isinstance(self.missing, list) and any(has_column(parts, name) for parts in dates):
+            return [code for code in self.missing if code not in range(1, 32)]
+        return codes_for(self.missing, name)
 
     def with_axis_of(self, other: "Reading") -> "Reading":
         keys = (*STARTS, "time_unit", "age_at_visit")

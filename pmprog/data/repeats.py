@@ -1,5 +1,6 @@
 """Rows that are not one visit each: those with no time, and several at one time."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,8 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data.cells import EMPTY, NUMBER, as_text, matches
+from pmprog.data.columns import describe_row
+from pmprog.data.ids import number_subjects
 from pmprog.data.levels import as_levels
-from pmprog.data.places import name_rows, row_labels
+from pmprog.data.names import has_column
+from pmprog.data.options import OptionError
+from pmprog.data.places import name_rows, remember_labels, row_labels
+from pmprog.data.selection import Selection
 from pmprog.errors import InputError
 
 
@@ -25,13 +31,14 @@ def untimed_values(
     """What the rows with no time hold: measurements, and traits that other rows lack.
 
     It gives the rows of each column that changes within a subject, and the traits' columns filled
-    in. A row with as many measurements as a visit, or whose time was `coded`, is refused.
+    in. A row with as many measurements as a visit is refused. `coded` says that a missing code
+    blanked some time.
     """
     labels, filled = row_labels(table), table[untimed].notna()
     held = table.loc[:, filled.any() | table.dtypes.map(lambda kind: kind.kind in "iuf")]
     changes = comparable(held).groupby(ids.array).nunique().max() > 1
     numbers = [name for name in held if changes[name] and held[name].dtype.kind in "iuf"]
-    visit = filled.any(axis=1) if coded else filled[numbers].all(axis=1) & bool(numbers)
+    visit = filled[numbers].all(axis=1) & bool(numbers)
     if visit.any() or untimed.all():
         rows = name_rows(labels, np.flatnonzero(untimed)[visit | untimed.all()])
         hint = " If a code in missing= is a real time, give the codes by column, as a dict."
@@ -93,5 +100,54 @@ def telling_column(others: pd.DataFrame, pairs: np.ndarray) -> tuple[str, list[s
         first, second = text.to_numpy()[pairs.T]
         differ = (first != second) & (first != "") & (second != "")
         if recur and differ.mean() >= 0.5 and (is_flag or not matches(text, NUMBER).any()):
-            return str(name), labels
+            return str(name), [label for label in labels if label]
     return None
+
+
+def one_row_a_visit(
+    visits: pd.DataFrame,
+    chosen: Selection,
+    used: Sequence[str] | None,
+    counts: Counter[str],
+    warn: bool,
+) -> pd.DataFrame:
+    """The rows by subject and time. Those at one time are merged, unless they disagree."""
+    subjects, times = number_subjects(visits["ID"]), visits["TIME"].to_numpy()
+    labels, positions = row_labels(visits), visits.index
+    step = np.diff(subjects)
+    if not ((step > 0) | ((step == 0) & (np.diff(times) > 0))).all():
+        order = np.lexsort((times, subjects))
+        visits = visits.take(order)
+        new = np.append(True, (np.diff(subjects[order]) != 0) | (np.diff(times[order]) != 0))
+        if not new.all():
+            named = [*(used or ()), *chosen.filters]
+            compared = [x for x in visits.columns[2:] if used is None or has_column(named, x)]
+            unmerged = remember_labels(visits, labels[order])
+            visits, pairs = merge_rows(visits, new.cumsum(), compared, counts)
+            if len(pairs) and (warn or used is not None) and not chosen.layout.wide:
+                check_states(unmerged, pairs, chosen, named, refuse=used is not None)
+        labels = labels[positions.get_indexer(visits.index)]
+    return remember_labels(visits.reset_index(drop=True), labels)
+
+
+def check_states(
+    visits: pd.DataFrame, pairs: np.ndarray, chosen: Selection, used: list[str], refuse: bool
+) -> None:
+    """Say so where an unused column tells the `pairs` of rows apart: they are not repeats."""
+    known = [*used, chosen.id, *chosen.time_parts, *(chosen.layout.tall or ())]
+    names = Counter(chosen.table.names)
+    others = [name for name in names if names[name] == 1 and not has_column(known, name)]
+    rows, places = np.unique(pairs := pairs[:500], return_inverse=True)
+    if not (found := others and telling_column(chosen.table.read(others, rows), places)):
+        return
+    name, labels = found
+    message = (
+        f"Column {name!r} ({', '.join(labels[:5])}) tells apart rows at one time that have "
+        f"different values, as for {describe_row(visits, visits.index.get_loc(pairs[0, 1]))}. Keep "
+        f"one kind with where={{{name!r}: {labels[0]!r}}}, or model the difference with "
+        f"Feature(adjust={name!r}). If they are plain repeats, list every kind in where=; if they "
+        "are different tests, pass tall=."
+    )
+    if refuse and len(pairs) > 2:
+        raise OptionError(message, "where")
+    warnings.warn(f"{message} Both rows are kept.", stacklevel=5)

@@ -78,6 +78,9 @@ def select(
     layout = reading if strict else still_needed(reading, table.names)
     if before and not saved:  # a second read may filter by another column
         layout = replace(layout, where=reading.where)
+    if not before and layout.where != reading.where:
+        message = f"The table lacks a column of where={reading.where}, which is not applied to it."
+        warnings.warn(message, stacklevel=5)
 
     repeated = repeated_columns(table.names, reading.time.split(",")[0]) if layout.wide else {}
     if layout.wide and not repeated:
@@ -99,39 +102,40 @@ def select(
     second = (
         None if subjects is None else Table(subjects, [reading.id], replace(reading, sheet=None))
     )
-    offered = (
-        [name for name in second.names if not has_column([*own, reading.id], name)]
-        if second
-        else []
-    )
+    taken = [reading.id, *(name for name in own if not has_column((layout.tall or [])[1:], name))]
+    offered = [name for name in second.names if not has_column(taken, name)] if second else []
     if remembered and (offered := [name for name in offered if has_column(lacking, name)]):
         warnings.warn(f"{offered} come from {subjects}, as in the fit.", stacklevel=5)
 
+    names = list(dict.fromkeys([*own, *offered]))
+
     def find(name: str) -> str:
-        if not has_column([*own, *offered], name):
-            raise absent_column(table, [*own, *offered], name, reading)
-        return find_column([*own, *offered], name)
+        if not has_column(names, name):
+            raise absent_column(table, names, name, reading)
+        return find_column(names, name)
 
     id_name, time_parts = find(id_name), [find(part) for part in date_parts(own, time)]
-    tests = [name for name in asked if layout.tall and not has_column([*own, *offered], name)]
+    tests = [name for name in asked if layout.tall and not has_column(names, name)]
     required = [*(layout.tall or ()), *(layout.where or ())]
     required += start if strict and not count_names(own, ANCHOR_COLUMNS) else []
     required += [] if saved else [name for name in asked if name not in tests]
     wanted = {id_name, *time_parts, *ANCHOR_COLUMNS, *map(find, required)}
-    wanted |= {find(name) for name in start if has_column([*own, *offered], name)}
+    filters = [*(reading.where or ()), *(before.where or () if before else ())]
+    optional = [*start, *filters, *(before.start_columns if before else ())]
+    wanted |= {find(name) for name in optional if has_column(names, name)}
     if everything := saved or used is None:
-        wanted |= {*own, *offered}
+        wanted |= set(names)
     traits = [name for name in offered if name in wanted]
     return Selection(
         table=table,
         layout=layout,
-        filters=[*(reading.where or ()), *(before.where or () if before else ())],
+        filters=filters,
         strict=strict,
         id=id_name,
         time=time,
         time_parts=time_parts,
         names=[name for name in table.names if stems.get(name, name) in wanted],
-        unread=[name for name in [*own, *offered] if name not in wanted],
+        unread=[name for name in names if name not in wanted],
         repeated=repeated,
         tests=None if everything else tests,
         subjects=second if traits else None,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog.data import cells
-from pmprog.data.codes import blank_codes, codes_for
+from pmprog.data.codes import blank_codes
 from pmprog.data.formats import Source, Table
 from pmprog.data.names import find_column, fold
 from pmprog.data.options import OptionError, Reading
@@ -41,13 +41,13 @@ def typed(
 
     `known_text` columns were text in a larger table, and stay so if only numbers are left.
     """
-    as_text, codes, labels = set(map(fold, text)), reading.missing, row_labels(table)
+    as_text, labels = set(map(fold, text)), row_labels(table)
     columns, counts, untyped = dict(table.items()), Counter[str](), {}
     for name, column in columns.items():
         if fold(name) in as_text:
             columns[name] = cells.as_text(column).replace("", None)
             continue
-        column, counts[name] = blank_codes(cells.as_typed(column), codes_for(codes, name))
+        column, counts[name] = blank_codes(cells.as_typed(column), reading.codes(name))
         columns[name] = column
         work = cells.UNTIDY if name in known_text else cells.NOT_WORDS
         if cells.holds_text(column) and (
@@ -59,7 +59,7 @@ def typed(
     objects = [name for name in untyped if table[name].dtype == object]
     pointed = [name for name in objects if any(map(cells.is_fraction, table[name]))]
     for name, column in settle_decimals(untyped, pointed, sep, reading.decimal, labels).items():
-        column, count = blank_codes(column, codes_for(codes, name))  # such as -9,9
+        column, count = blank_codes(column, reading.codes(name))  # such as -9,9
         counts[name] += count
         columns[name] = column if name in known_text and not counts[name] else cells.narrow(column)
     result = remember_labels(pd.DataFrame(columns, copy=False), labels)

@@ -3,7 +3,6 @@
 A read is one pass: open, find the header, select, reshape, type, anchor, and merge rows.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,11 +15,10 @@ import pandas as pd
 from pmprog.data import anchors, layouts, repeats
 from pmprog.data.anchors import ANCHOR_COLUMNS, DATE_AT_ZERO
 from pmprog.data.codes import Missing, codes_for
-from pmprog.data.columns import describe_row
 from pmprog.data.dates import SERIAL, is_dated
 from pmprog.data.formats import Source
-from pmprog.data.ids import check_ids, fill_ids, number_subjects
-from pmprog.data.names import count_names, find_column, fold, has_column
+from pmprog.data.ids import check_ids, fill_ids
+from pmprog.data.names import count_names, find_column, fold
 from pmprog.data.options import OptionError, Reading
 from pmprog.data.places import remember_labels, row_labels, take_rows
 from pmprog.data.selection import Selection, select
@@ -140,24 +138,19 @@ def read(
     table, unread = tidy(chosen, reread, earlier.get("text_columns", ()), notes["missing_codes"])
     if reading.birth_date and not reading.date_format and has_serial_dates(table, chosen):
         reading = replace(reading, date_format=SERIAL)
-    table, times = visit_rows(table, chosen, reading, counts, notes)
+    table, times, kept = visit_rows(table, chosen, reading, counts, notes)
 
     anchor = None
     if is_dated(times) or not on_axis(table, chosen.time, reading, before, saved):
         anchor, at_visit = anchors.make_anchor(table, table[chosen.id], times, reading)
         reading = replace(reading, age_at_visit=at_visit)
-        table = remember_labels(
-            table.drop(columns=[*ANCHOR_COLUMNS], errors="ignore"), row_labels(table)
-        )
-    visits = with_standard_names(table, chosen, anchor.place(times) if anchor else times)
-    if anchor:
-        visits[anchor.name] = anchor.values
-        visits = with_start(visits, str(reading.start_column), drop, counts)
+    visits = with_standard_names(table, chosen, times, anchor)
+    visits = with_start(take_rows(visits, kept), str(reading.start_column), drop, counts)
     if tall := chosen.layout.tall:
         test = visits.pop(find_column(visits, tall[0]))
         for name in layouts.columns_of_tests(visits, test) if used is None else ():
             unread.append(visits.pop(name).name)
-    visits = one_row_a_visit(visits, chosen, used, counts, warn=not (saved or before))
+    visits = repeats.one_row_a_visit(visits, chosen, used, counts, warn=not (saved or before))
 
     final = options_used(visits, chosen, reading, before, anchor is not None)
     meaning = anchors.time_meaning(final, DATE_AT_ZERO in visits)
@@ -182,22 +175,19 @@ def tidy(
     if reading.wide:
         table = layouts.from_wide(table, chosen.repeated, chosen.time)
     if reading.tall:
-        tests, values = layouts.from_tall(table, reading.tall), find_column(table, reading.tall[1])
-        wanted = [find_column([*tests], name) for name in chosen.tests or ()]
-        if clash := set(tests) & set(table) - {values}:
-            raise InputError(f"{clash.pop()!r} is both a test and a column. Rename the column.")
-        if chosen.tests is not None:
-            unread += [name for name in tests if name not in wanted]
-            tests = {name: tests[name] for name in wanted}
-        table = remember_labels(table.drop(columns=values).assign(**tests), row_labels(table))
-        if isinstance(missing, dict):
-            missing = missing | {
-                x: codes_for(missing, x) + codes_for(missing, values) for x in tests
-            }
+        table, tests = layouts.from_tall(table, reading.tall, chosen.tests)
+        unread += [name for name in tests if name not in table]
+        if isinstance(missing, dict):  # the codes of the column of values hold for every test
+            shared = codes_for(missing, reading.tall[1])
+            missing = missing | {name: codes_for(missing, name) + shared for name in tests}
     for name in missing if isinstance(missing, dict) and chosen.strict else ():
         find_column([*{*table, *unread, *chosen.table.names, *chosen.traits}], name)
     if reread and missing:  # codes do not apply to the columns that an earlier read made
-        missing = {x: codes_for(missing, x) for x in table if x not in ("TIME", *ANCHOR_COLUMNS)}
+        missing = {
+            x: replace(reading, missing=missing).codes(x)
+            for x in table
+            if x not in ("TIME", *ANCHOR_COLUMNS)
+        }
     rounded, keys = table[chosen.id].dtype.kind == "f", [chosen.id, "ID"]
     table, counts = typed(
         table, chosen.table.sep, keys, replace(reading, missing=missing), known_text
@@ -221,25 +211,29 @@ def visit_rows(
     reading: Reading,
     counts: Counter[str],
     notes: dict[str, Any],
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows that are wanted visits, with their subjects' traits, and their times as written."""
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """The visits with their subjects' traits, their times as written, and which `where=` keeps.
+
+    A kept subject's other visits stay for now, since the first of them may set the start of time.
+    """
     times, labels = anchors.written_times(table, chosen.time, reading), row_labels(table)
     ids = table[chosen.id] = fill_ids(table[chosen.id], times, chosen.id, labels)
     if second := chosen.subjects:
         key = find_column(second.names, reading.id)
         traits, blanked = typed(second.read([key, *chosen.traits]), second.sep, [key], reading)
-        table[chosen.traits] = layouts.joined(ids, traits, key, counts)[chosen.traits]
+        table[chosen.traits], unseen = layouts.joined(ids, traits, key, chosen.strict)
+        counts["subjects_without_visits"] += unseen
         notes["missing_codes"].update(blanked)
-    if where := chosen.layout.where:
-        kept = layouts.chosen_rows(table, where)
+    kept, untimed = layouts.chosen_rows(table, where := chosen.layout.where or {}), pd.isna(times)
+    if where:
         # A row with only the subject's traits has none of these columns filled.
-        kept |= (
-            pd.isna(times)
-            & table[[find_column(table, x) for x in where]].isna().all(axis=1).to_numpy()
-        )
+        blank = table[[find_column(table, name) for name in where]].isna().all(axis=1)
+        kept |= untimed & blank.to_numpy()
         counts["rows_not_chosen"] += int((~kept).sum())
-        table, times, ids = take_rows(table, kept), times[kept], ids[kept]
-    if (untimed := pd.isna(times)).any():
+        stay = kept | (~untimed & ids.isin(ids[kept & ~untimed]).to_numpy())
+        table, ids = take_rows(table, stay), ids[stay]
+        times, kept, untimed = times[stay], kept[stay], untimed[stay]
+    if untimed.any():
         others = table.drop(columns=[chosen.id, *chosen.time_parts])
         coded = chosen.time in notes["missing_codes"] and isinstance(reading.missing, list)
         notes["untimed_values"], traits = repeats.untimed_values(
@@ -248,7 +242,7 @@ def visit_rows(
         notes["untimed_traits"], table[list(traits)] = list(traits), traits
         counts["rows_without_time"] += int(untimed.sum())
         counts["subjects_without_visits"] += ids.nunique() - ids[~untimed].nunique()
-    return take_rows(table, ~untimed), times[~untimed]
+    return take_rows(table, ~untimed), times[~untimed], kept[~untimed]
 
 
 def on_axis(
@@ -269,13 +263,17 @@ def on_axis(
     return saved and (not is_original or reading.birth_date is not None)
 
 
-def with_standard_names(table: pd.DataFrame, chosen: Selection, times: np.ndarray) -> pd.DataFrame:
-    """`ID`, `TIME` and the other columns. One that has such a name becomes `ID_original`."""
-    columns = {"ID": table[chosen.id], "TIME": times}
-    for name, column in table.drop(columns=[chosen.id, *chosen.time_parts]).items():
+def with_standard_names(
+    table: pd.DataFrame, chosen: Selection, times: np.ndarray, anchor: anchors.Anchor | None
+) -> pd.DataFrame:
+    """`ID`, `TIME`, the other columns and the anchor. Another `ID` becomes `ID_original`."""
+    columns = {"ID": table[chosen.id], "TIME": anchor.place(times) if anchor else times}
+    replaced = [chosen.id, *chosen.time_parts, *(ANCHOR_COLUMNS if anchor else ())]
+    for name, column in table.drop(columns=replaced, errors="ignore").items():
         while name in columns:
             name += "_original"
         columns[name] = column
+    columns |= {anchor.name: anchor.values} if anchor else {}
     return remember_labels(pd.DataFrame(columns, copy=True), row_labels(table))
 
 
@@ -291,55 +289,6 @@ def with_start(visits: pd.DataFrame, name: str, drop: bool, counts: Counter[str]
         )
     counts.update(subjects_without_start=len(absent), rows_without_start=int((~placed).sum()))
     return take_rows(visits, placed)
-
-
-def one_row_a_visit(
-    visits: pd.DataFrame,
-    chosen: Selection,
-    used: Sequence[str] | None,
-    counts: Counter[str],
-    warn: bool,
-) -> pd.DataFrame:
-    """The rows by subject and time. Those at one time are merged, unless they disagree."""
-    subjects, times = number_subjects(visits["ID"]), visits["TIME"].to_numpy()
-    labels, positions = row_labels(visits), visits.index
-    step = np.diff(subjects)
-    if not ((step > 0) | ((step == 0) & (np.diff(times) > 0))).all():
-        order = np.lexsort((times, subjects))
-        visits = visits.take(order)
-        new = np.append(True, (np.diff(subjects[order]) != 0) | (np.diff(times[order]) != 0))
-        if not new.all():
-            named = [*(used or ()), *chosen.filters]
-            compared = [x for x in visits.columns[2:] if used is None or has_column(named, x)]
-            unmerged = remember_labels(visits, labels[order])
-            visits, pairs = repeats.merge_rows(visits, new.cumsum(), compared, counts)
-            if len(pairs) and (warn or used is not None) and not chosen.layout.wide:
-                check_states(unmerged, pairs, chosen, named, refuse=used is not None)
-        labels = labels[positions.get_indexer(visits.index)]
-    return remember_labels(visits.reset_index(drop=True), labels)
-
-
-def check_states(
-    visits: pd.DataFrame, pairs: np.ndarray, chosen: Selection, used: list[str], refuse: bool
-) -> None:
-    """Say so where an unused column tells the `pairs` of rows apart: they are not repeats."""
-    known = [*used, chosen.id, *chosen.time_parts, *(chosen.layout.tall or ())]
-    names = Counter(chosen.table.names)
-    others = [name for name in names if names[name] == 1 and not has_column(known, name)]
-    rows, places = np.unique(pairs := pairs[:500], return_inverse=True)
-    if not (found := others and repeats.telling_column(chosen.table.read(others, rows), places)):
-        return
-    name, labels = found
-    message = (
-        f"Column {name!r} ({', '.join(labels[:5])}) tells apart rows at one time that have "
-        f"different values, as for {describe_row(visits, visits.index.get_loc(pairs[0, 1]))}. Keep "
-        f"one kind with where={{{name!r}: {labels[-1]!r}}}, or model the difference with "
-        f"Feature(adjust={name!r}). If they are plain repeats, list every kind in where=; if they "
-        "are different tests, pass tall=."
-    )
-    if refuse and len(pairs) > 2:
-        raise OptionError(message, "where")
-    warnings.warn(f"{message} Both rows are kept.", stacklevel=5)
 
 
 def options_used(

@@ -6,6 +6,7 @@ import pmprog
 from pmprog import BayesianLogisticRegression, InputError
 from pmprog.classifier import sampling
 from pmprog.classifier.encoding import Encoding
+from pmprog.classifier.labels import read_labels
 
 
 def with_cell(table, column, value):
@@ -74,7 +75,9 @@ BAD_AT_PREDICTION = {
 }
 BAD_AT_FIT = {
     "'id' is text with 1500 different": lambda X: X.assign(id=X.index),
-    "'age' is text with.*'>90'": lambda X: with_cell(X.round(), "age", ">90").astype(str),
+    "'age' has '>90' on row 'P3'. That is text": lambda X: with_cell(
+        X.round(), "age", ">90"
+    ).astype(str),
     "at least one row": lambda X: X.head(0),
     "no predictor": lambda X: X[["site"]].assign(site="Lyon"),
     "1499 rows and y has 1500": lambda X: X[1:],
@@ -144,6 +147,10 @@ def test_a_missing_code_is_named_in_training_and_at_prediction(code):
 def test_labels_follow_the_rule_of_covariates():
     X = pd.DataFrame({"site": ["Lyon", "LYON", "Lyon ", "Nice"], "gene": ["AA", "Aa", "aa", "aa"]})
     assert Encoding.learn(X).columns == {"site": ["Lyon", "Nice"], "gene": ["AA", "Aa", "aa"]}
+
+
+def test_a_label_may_be_typed_in_any_letter_case():
+    assert read_labels(["No", "Yes", "YES", "Yes"], 4).tolist() == ["No", "Yes", "Yes", "Yes"]
 
 
 def test_incomplete_rows_are_left_out_on_request(clinic, tmp_path):

@@ -201,3 +201,22 @@ def test_classify_numbers_rows_as_the_file_does(run):
 def test_bad_input_names_its_cause_and_writes_nothing(line, cause, run, model_file):
     assert run(line.format(model=model_file)).refused(cause)
     assert [path.name for path in Path().iterdir()] == ["visits.csv"]
+
+
+def test_a_fit_to_an_export_reads_new_visits_and_simulates_in_its_labels(run, visits):
+    own = visits.groupby("ID").max()
+    stage = pd.cut(visits["FAQ"], [-1, 5, 15, 30], labels=["CN", "MCI", "AD"])
+    tall = visits[["ID", "TIME", "FDG"]].assign(DX=stage).melt(["ID", "TIME"], var_name="test")
+    tall.to_csv("tall.csv", index=False)
+    pd.DataFrame({"end": own["TIME"] + 0.3, "CNSR": 1 * (own["FAQ"] < 20)}).to_csv("ends.csv")
+    reading = "tall.csv --tall test,value --subjects ends.csv"
+    model = "--feature DX=CN,MCI,AD --feature FDG=1.6:0.6 --event end,CNSR --censored 1"
+    assert run(f"fit {reading} {model} --seed 0 --out e").status == 0
+    assert "Rows merged" in Path("e/report.html").read_text()
+    tall.assign(ID="new" + tall["ID"]).to_csv("new.csv", index=False)
+    forecasts = run("forecast e/model.nc new.csv --horizon 1 --seed 0").table
+    assert forecasts["feature"].tolist() == ["DX", "FDG"] * 40
+    simulated = pmprog.load("e/model.nc").simulate(100, 0)
+    assert set(simulated["DX"]) == {"CN", "MCI", "AD"}
+    cause = pmprog.load("e/model.nc").spec.cohort(simulated).events.cause
+    assert (cause == 0).tolist() == (simulated.groupby("ID")["CNSR"].first() == 0).tolist()

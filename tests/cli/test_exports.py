@@ -62,7 +62,7 @@ READ = [
         PPMI | {"subjects": "ppmi_demo.csv", "date_format": "%m/%Y"},
         UPDRS,
         None,
-        ["Visits: 32", "from 64.9993 to 80.9993", "32 28.75 15 48"],
+        ["Visits: 32", "from 64.9993 to 80.9993", "32 28.75 15 48", "PDSTATE, NHY feature"],
     ),
     ("wide", {"time": "age", "wide": True}, MMSE, None, ["from 65 to 81", "32 22.406 16 29"]),
     (

@@ -5,6 +5,7 @@ import pytest
 from pmprog import Event, Feature, LinearModel, Prior, read_visits
 from pmprog.cli import options
 from pmprog.cli.parser import parse
+from pmprog.data.options import Reading
 
 CONFIG = """
 time = "age"
@@ -100,3 +101,26 @@ def test_check_prints_what_was_understood(run, visits):
 def test_a_wrong_file_names_its_fault(config, cause, run):
     Path("c.toml").write_text(config)
     assert run("check visits.csv --config c.toml").refused(cause)
+
+
+def test_the_options_for_exports_are_the_same_in_a_file_and_as_flags():
+    Path("c.toml").write_text(
+        'time = ["Y", "M"]\ntall = ["test", "value"]\nwide = true\nsubjects = "s.csv"\n'
+        'where = { state = "OFF" }\nmissing = { x = [9] }\nfeatures.DX.levels = ["CN", "AD"]\n'
+        'event = { time = "end", observed = "CNSR", censored = 1 }'
+    )
+    flags = (
+        "--time Y,M --tall test,value --wide --subjects s.csv --where state=OFF --missing x=9 "
+        "--feature DX=CN,AD --event end,CNSR --censored 1"
+    )
+    for chosen in settle("--config c.toml"), settle(flags):
+        assert Reading(**options.arguments(read_visits, chosen)) == Reading(
+            time="Y,M",
+            tall=("test", "value"),
+            wide=True,
+            subjects="s.csv",
+            where={"state": "OFF"},
+            missing={"x": 9},
+        )
+        model = options.model(chosen)
+        assert (model.features["DX"].levels, model.event.no_event) == (("CN", "AD"), ("1",))

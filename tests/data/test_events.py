@@ -174,3 +174,16 @@ def test_events_long_after_the_last_visit_are_real():
     raw = table(TIME=VISIT, EVENT_TIME=end, EVENT_BOOL=DIED, age=ENTRY)
     cohort = prepare(read_visits(raw, baseline_age="age"), event=Event()).cohort
     np.testing.assert_allclose(cohort.events.end, ENTRY + end)
+
+
+@pytest.mark.parametrize(("time", "terminal"), [(4.5, None), (62, True)])
+def test_one_event_that_is_too_early_for_its_visits_is_named(time, terminal):
+    with pytest.warns(UserWarning, match=f"too early.*'P01' has 'EVENT_TIME' at {time}"):
+        joint(Event(terminal=terminal), EVENT_TIME=changed(LATE, 1, time), EVENT_BOOL=DIED)
+
+
+def test_every_reason_for_censoring_must_be_listed():
+    with pytest.raises(InputError, match="several reasons"):
+        joint(Event(observed="CNSR", censored=1), EVENT_TIME=LATE, CNSR=CODES)
+    cohort = joint(Event(observed="CNSR", censored=[1, 2]), EVENT_TIME=LATE, CNSR=CODES).cohort
+    assert cohort.events.cause.tolist() == [0, -1, -1] * 4

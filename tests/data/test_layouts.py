@@ -70,9 +70,22 @@ def test_a_fit_takes_what_new_visits_lack_from_its_file_of_subjects(tmp_path):
     assert set(read_like(visits.assign(sex="X"), reading, ["y", "sex"]).sex) == {"X"}
 
 
+def test_subjects_match_where_pandas_wrote_their_ids_as_floats():
+    subjects = pd.DataFrame({"ID": ["7.0"], "sex": "F"})
+    assert read_visits(pd.DataFrame({"ID": [7], "TIME": 1}), subjects=subjects).sex[0] == "F"
+
+
+def test_a_misspelt_test_is_pointed_out():
+    misspelt = TALL.assign(test=["y.", *TALL.test[1:]])
+    with pytest.warns(UserWarning, match=r"\['y.'\] in 'test' are not read"):
+        read_visits(misspelt, tall=["test", "value"], columns=["y"])
+
+
 def test_without_time_columns_the_names_of_a_wide_table_give_the_times():
     with pytest.warns(UserWarning, match="numbers in the names"):
-        visits = read_visits(pd.DataFrame({"ID": ["a"], "y_bl": 1, "y_m12": 2}), wide=True)
+        visits = read_visits(
+            pd.DataFrame({"ID": ["a"], "y_bl": 1, "y_m12": 2, "y_m24": None}), wide=True
+        )
     assert visits[["TIME", "y"]].to_numpy().tolist() == [[0, 1], [12, 2]]
 
 

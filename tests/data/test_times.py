@@ -250,6 +250,23 @@ def test_impossible_parts_are_refused(time, changes, message):
         read_visits(PARTS.assign(**changes), time=time, birth_date="born")
 
 
+@pytest.mark.parametrize("code", [-4, 999])
+def test_a_missing_code_is_not_an_origin(code):
+    table = pd.DataFrame({"ID": [1, 2, 3], "TIME": 70, "onset": [55, 62, code]})
+    with pytest.raises(InputError, match=f"'onset' has '{code}' on row 2.*missing="):
+        read_visits(table, origin="onset")
+
+
+def test_a_code_for_all_columns_spares_real_months_and_days():
+    visits = read_visits(PARTS, time=["y", "m", "d"], birth_date="born", missing=[3, 99])
+    assert visits.TIME.tolist() == AGES
+
+
+def test_the_age_at_entry_belongs_to_the_first_date_also_if_that_row_is_left_out():
+    visits = read_visits(RAW, time="date", baseline_age="entry", where={"years": 4})
+    assert visits.TIME.tolist() == [76]
+
+
 def test_a_spreadsheets_numbers_for_dates():
     visits = read_visits(
         RAW.assign(end=RAW.serial), "ID", "serial", birth_date="born", date_format="excel"

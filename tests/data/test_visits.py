@@ -82,7 +82,7 @@ def test_codes():
     visits = read_visits(table, missing={"X": "999", "y": [-9.9]})
     assert visits.isna().to_numpy().tolist() == [[0, 0, 1, 1], [0, 0, 0, 0]]
     with pytest.raises(InputError, match=r"no time on row 1.*by column"):
-        read_visits(table, missing=[999])
+        read_visits(table.assign(y=[1, 2]), missing=[999])
     with pytest.raises(InputError, match="no column 'z'"):
         read_visits(table, missing={"z": 999})
 
@@ -121,6 +121,7 @@ def test_ids_given_once_are_carried_down():
         (["a", None, None, None], [1, 2, 1, 2], "row 2.*backwards"),
         (["a", "1.23457E+11"], [1, 2], r"'1.23457E\+11' on row 1.*digits it has cut"),
         (["a", "."], [1, 2], "'.' on row 1.*missing ID"),
+        (["a", "NaN"], [1, 2], "'NaN' on row 1.*missing ID"),
         (["a", "#N/A"], [1, 2], "'#N/A' on row 1.*missing ID"),
         (["a", "a"], [1, np.inf], "'inf' on row 1.*finite"),
         (["a", "a"], [1, np.nan], "no time on row 1"),
