@@ -84,8 +84,9 @@ class Causes:
         event = self.event
         if event.observed is None:
             return {event.time: np.where(cause < 0, np.nan, end)}
-        status = np.array([*(self.labels or self.codes), event.no_event[0]], object)[cause]
-        return {event.time: end, event.observed: status}
+        statuses = np.array([*(self.labels or map(str, self.codes)), event.no_event[0]])
+        numbered = all(status.isdigit() for status in statuses)
+        return {event.time: end, event.observed: statuses.astype(int if numbered else str)[cause]}
 
 
 class Exposure(NamedTuple):

@@ -126,6 +126,11 @@ def test_a_status_that_could_be_read_two_ways_is_refused(name, values, message):
         joint(Event(observed=name), **{name: values})
 
 
+def test_numbered_causes_are_written_as_numbers():
+    written = joint().spec.causes.as_columns(END[:3], np.array([-1, 0, 1]))
+    assert written["EVENT_BOOL"].tolist() == [0, 1, 2]
+
+
 def test_causes_with_labels_or_with_nobody_censored():
     event = Event(censored=["alive", "lost"], terminal=["dead"])
     causes = joint(event, EVENT_BOOL=["alive", "dead", "graft", "lost"] * 3).spec.causes
