@@ -36,6 +36,7 @@ nav:
   - Getting started: index.md
   - Fitting:
       - Preparing data: data.md
+      - Study exports: exports.md
       - Features: features.md
       - Covariates: covariates.md
       - A speed for each feature: feature-speeds.md

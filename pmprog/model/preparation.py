@@ -1,7 +1,7 @@
 """From the user's settings and table to a checked model and cohort. Nothing compiles here."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from pmprog.data.events import Event, learn_causes
 from pmprog.data.features import DISCRETE, Feature
 from pmprog.data.formulas import variables
 from pmprog.data.names import find_column, has_column
+from pmprog.data.options import Reading
 from pmprog.data.outcomes import resolve
 from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
 from pmprog.errors import InputError
@@ -72,13 +73,21 @@ class Settings:
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"{name} must be of type {kind.__name__}; got {value!r}.")
 
+    def columns(self, features: Iterable[str] | None) -> list[str] | None:
+        """What a model of these features reads beside the subject and time; None for anything."""
+        formula = self.covariates and unicodedata.normalize("NFC", self.covariates)
+        covariates = variables(formula).names if formula else ()
+        events = self.event.columns if self.event else ()
+        return None if features is None else [*features, *covariates, *events]
+
 
 class Prepared(NamedTuple):
     spec: Spec
     cohort: Cohort
     notes: dict[str, Any]
     """What was left out or blanked: `unused_columns`, `dropped_subjects` (for an empty
-    covariate), `missing_codes` and `repeated_rows`; and whether the table is `simulated`."""
+    covariate), `missing_codes`, `repeated_rows` and other `rows`; and whether
+    the table is `simulated`."""
     anchors: pd.DataFrame
 
 
@@ -118,13 +127,13 @@ def _sources(settings: Settings, n_features: int) -> int:
 
 def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     """Read and check a training cohort, and settle all that the settings leave to the data."""
-    visits, carried = read_visits(source), getattr(source, "attrs", {})
+    visits = read_visits(source, columns=settings.columns(settings.features))
+    carried = getattr(source, "attrs", {})
     read, event = visits.attrs["pmprog"], settings.event
     formula = settings.covariates and unicodedata.normalize("NFC", settings.covariates)
-    others = [*(variables(formula).names if formula else ()), *(event.columns if event else ())]
-    anchors = [read["options"].get(key) for key in ("baseline_age", "birth_date")]
-    used = {"ID", "TIME", *ANCHOR_COLUMNS, *(find_column(visits, name) for name in others)}
-    used |= {find_column(visits, name) for name in anchors if name and has_column(visits, name)}
+    others = [*(settings.columns(()) or ()), *Reading(**read["options"]).start_columns]
+    used = {"ID", "TIME", *ANCHOR_COLUMNS}
+    used |= {find_column(visits, name) for name in others if has_column(visits, name)}
 
     covariates, dropped = None, 0
     if formula:
@@ -136,6 +145,9 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     if formula:
         covariates = learn_covariates(formula, table)
     features = _features(curve, settings, visits, used, carried.get("features", {}))
+    if settings.features is None:  # only now can rows that differ in unused columns be merged
+        visits = read_visits(visits, columns=settings.columns(features))
+        read = visits.attrs["pmprog"]
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
     n_sources = _sources(settings, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
@@ -170,10 +182,11 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     spec = replace(spec, centres={name: initial[name].tolist() for name in sorted(centred)})
     parameters(spec)  # refuses a prior that the model does not have
     notes = {
-        "unused_columns": [name for name in visits if name not in used and name not in features],
+        "unused_columns": read["unread_columns"],
         "dropped_subjects": dropped,
         "missing_codes": read["missing_codes"],
         "repeated_rows": read["repeated_rows"],
+        "rows": read["rows"],
         "simulated": bool(carried.get("simulated")),
     }
     return Prepared(spec, cohort, notes, anchors_of(visits))

@@ -11,6 +11,7 @@ from pmprog.data.anchors import ANCHOR_COLUMNS
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import Covariates
 from pmprog.data.events import Causes, Event
+from pmprog.data.options import Reading
 from pmprog.data.outcomes import Outcome
 from pmprog.errors import InputError
 from pmprog.model.priors import Prior
@@ -43,7 +44,7 @@ class Spec:
     @property
     def other_columns(self) -> list[str]:
         """The columns that the model reads beside its features."""
-        anchors = filter(None, map(self.reading.get, ("baseline_age", "birth_date")))
+        anchors = Reading(**self.reading).start_columns
         covariates = self.covariates.sources if self.covariates else ()
         events = self.causes.event.columns if self.causes else ()
         return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events]

@@ -155,7 +155,8 @@ class Fit:
 
         self.warn_if_unconverged()
         others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
-        table = with_unmeasured(read_like(visits, self.spec.reading), self.spec.names, others)
+        table = read_like(visits, self.spec.reading, [*self.spec.names, *self.spec.other_columns])
+        table = with_unmeasured(table, self.spec.names, others)
         cohort, population = (
             self.spec.cohort(table),
             self.population.resized(whole("draws", draws, 1)),

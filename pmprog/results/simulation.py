@@ -31,6 +31,9 @@ def _event_times(risk: Hazard, entry: np.ndarray, rng: np.random.Generator) -> n
 
 def _declaration(outcome: Outcome, curve: str) -> dict[str, Any]:
     """The arguments of a `Feature` that gives this outcome's scale and family."""
+    if outcome.levels and outcome.steps:
+        levels = outcome.levels[:: 1 if outcome.span > 0 else -1]
+        return {"levels": levels, "family": outcome.family, "abnormal": outcome.abnormal}
     scale: dict[str, Any] = {"best": outcome.origin, "worst": outcome.to_user(1.0)}
     has_ends = np.isfinite(outcome.valid).all() or outcome.span == 1
     if outcome.linear and not (curve == "linear" and has_ends):
@@ -67,10 +70,8 @@ def simulate(
         closing = time[np.searchsorted(subject, np.arange(n), "right") - 1] + spec.timing.gap / 2
         strikes = _event_times(population.hazard(traits), entry, rng)
         first = strikes.min(1)
-        columns[causes.event.time] = np.minimum(first, closing)
-        columns[causes.event.observed] = np.array(causes.codes)[strikes.argmin(1)] * (
-            first < closing
-        )
+        cause = np.where(first < closing, strikes.argmin(1), -1)
+        columns = columns.assign(**causes.as_columns(np.minimum(first, closing), cause))
         if causes.event.left:
             columns[causes.event.left] = np.nan
         alive = time <= np.where(causes.terminal, strikes, np.inf).min(1)[subject]
@@ -81,6 +82,7 @@ def simulate(
         name: population.measure(k, population.logit(k, at_visits, at_visits.rt(time)), rng)[0]
         for k, name in enumerate(spec.names)
     }
+    values = {outcome.name: outcome.written(values[outcome.name]) for outcome in spec.outcomes}
     if asks_for_anchor(spec.reading):  # tells the reader that TIME is on the model's axis already
         columns[ELAPSED_COLUMNS[None]] = 0.0
     own = {name: column.array[subject] for name, column in columns.items()}
