@@ -1,6 +1,6 @@
 """The columns that terms read at each visit, and a summary of them that can be published."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,18 @@ def read_columns(
                     f"column {name!r} is empty for {describe_row(visits, int(empty.argmax()))}, "
                     "where a feature was measured. Fill it in, or leave out the row."
                 )
+    return found
+
+
+def given_columns(times: pd.DataFrame, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """Those of these columns that a table of times to forecast at has. They must be full."""
+    found = {name: numeric_column(times, name) for name in names if name in times}
+    for name, values in found.items():
+        if (empty := np.isnan(values)).any():
+            raise InputError(
+                f"Column {name!r} is empty for {describe_row(times, int(empty.argmax()))}. Fill it "
+                "in, or leave out the column to keep each subject's last value."
+            )
     return found
 
 

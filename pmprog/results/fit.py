@@ -145,7 +145,8 @@ class Fit:
         self.spec.require_unedited_subjects("place new subjects")
         self.warn_if_unconverged()
         others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
-        table = with_unmeasured(read_like(visits, self.spec.reading), self.spec.names, others)
+        table = read_like(visits, self.spec.reading, [*self.spec.names, *self.spec.other_columns])
+        table = with_unmeasured(table, self.spec.names, others)
         cohort, population = (
             self.spec.cohort(table),
             self.population.resized(whole("draws", draws, 1)),
@@ -274,10 +275,10 @@ class Fit:
         return self.idata
 
     def _write(
-        self, path: PathLike, data: Mapping[str, xr.Dataset], notes: Mapping[str, Any]
+        self, path: PathLike, spec: Spec, data: Mapping[str, xr.Dataset], notes: Mapping[str, Any]
     ) -> None:
         settings = {
-            "spec": self.spec.to_json(),
+            "spec": spec.to_json(),
             "terms": describe_terms(self.spec),
             "diagnostics": self.diagnostics and asdict(self.diagnostics),
             "notes": notes,
@@ -288,6 +289,7 @@ class Fit:
         """One netCDF file with everything, the training data included."""
         self._write(
             path,
+            self.spec,
             {name: node.to_dataset() for name, node in self.idata.children.items()},
             self.notes,
         )
@@ -319,7 +321,8 @@ class Fit:
         data = {"posterior": groups.posterior(self.spec, draws)}
         if self.arrival is not None:
             data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
-        self._write(path, data, shared)
+        reading = {key: value for key, value in self.spec.reading.items() if key != "subjects"}
+        self._write(path, replace(self.spec, reading=reading), data, shared)
 
     def report(self, path: PathLike) -> None:
         """One self-contained HTML page."""

@@ -11,6 +11,7 @@ from pmprog.arguments import finite
 from pmprog.data.cohort import Cohort
 from pmprog.data.visits import read_times
 from pmprog.errors import InputError
+from pmprog.model.columns import given_columns
 from pmprog.results import checks, survival, thresholds
 from pmprog.results.population import Population, Traits
 from pmprog.results.tables import interval
@@ -43,7 +44,8 @@ class Subjects:
     """The posterior of some subjects, each draw of them paired with one of the population.
 
     Get one from `fit.subjects`, `fit.personalize` or `fit.subjects_from`. Wherever a method takes
-    `times`, that is a table or file with `ID` and `TIME`.
+    `times`, that is a table or file with `ID` and `TIME`. It may also hold the columns that terms
+    read; one that it leaves out keeps each subject's last value.
     """
 
     population: Population
@@ -189,7 +191,11 @@ class Subjects:
 
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:
         last = self.anchors["ID"].map(pd.Series(self.cohort.last_time, self.ids))
-        table = read_times(times, self.anchors.assign(TIME=last), self.population.spec.reading)
+        spec = self.population.spec
+        read = read_times(times, self.anchors.assign(TIME=last), spec.reading, list(spec.columns))
+        table = pd.DataFrame(
+            {"ID": read["ID"], "TIME": read["TIME"], **given_columns(read, spec.columns)}
+        )
         subject = self.ids.get_indexer(table["ID"])
         if (subject < 0).any():
             raise InputError(

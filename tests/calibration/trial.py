@@ -38,6 +38,8 @@ def known_fit(population=None, *, deaths=False):
     if deaths:
         spec = replace(spec, causes=Causes(pmprog.Event(), (1,), (True,)))
         values = values | {name: np.array([[value]]) for name, value in DEATH.items()}
+        values["hazard_sources"] = np.zeros((1, 1, spec.n_sources))
+        values["hazard_effect"] = np.zeros((1, 1, len(spec.coords["covariate"])))
     draws = {name: value[None] for name, value in values.items()}
     return pmprog.Fit(spec, {"posterior": groups.posterior(spec, draws)}, None)
 

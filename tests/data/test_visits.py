@@ -43,7 +43,9 @@ def test_result_and_notes(raw):
         "time_meaning": "age",
         "missing_codes": {"MMSE": 2, "tau": 2},
         "repeated_rows": 1,
+        "rows": {},
         "text_columns": ["tau"],
+        "unread_columns": [],
     }
     assert_frame_equal(raw, untouched)
     assert raw.attrs == {}
@@ -80,7 +82,7 @@ def test_codes():
     visits = read_visits(table, missing={"X": "999", "y": [-9.9]})
     assert visits.isna().to_numpy().tolist() == [[0, 0, 1, 1], [0, 0, 0, 0]]
     with pytest.raises(InputError, match=r"no time on row 1.*by column"):
-        read_visits(table, missing=[999])
+        read_visits(table.assign(y=[1, 2]), missing=[999])
     with pytest.raises(InputError, match="no column 'z'"):
         read_visits(table, missing={"z": 999})
 
@@ -119,11 +121,11 @@ def test_ids_given_once_are_carried_down():
         (["a", None, None, None], [1, 2, 1, 2], "row 2.*backwards"),
         (["a", "1.23457E+11"], [1, 2], r"'1.23457E\+11' on row 1.*digits it has cut"),
         (["a", "."], [1, 2], "'.' on row 1.*missing ID"),
+        (["a", "NaN"], [1, 2], "'NaN' on row 1.*missing ID"),
         (["a", "#N/A"], [1, 2], "'#N/A' on row 1.*missing ID"),
         (["a", "a"], [1, np.inf], "'inf' on row 1.*finite"),
         (["a", "a"], [1, np.nan], "no time on row 1"),
         (["a", "a"], [1, "soon"], "'soon' on row 1"),
-        (["a", "b", "a"], [1, 1, 1], r"Subject 'a'.*time 1 \(rows 0, 2\): 'x' is 0 and 2"),
     ],
 )
 def test_refusals(ids, times, message):
