@@ -17,9 +17,11 @@ FAMILIES = {
     "score": "steps",
     "ordinal": "steps",
     "bernoulli": "steps",
+    "negative_binomial": "counts",
 }
 CONTINUOUS = [name for name, kind in FAMILIES.items() if kind == "continuous"]
-DISCRETE = [name for name in FAMILIES if name not in CONTINUOUS]
+DISCRETE = [name for name, kind in FAMILIES.items() if kind == "steps"]
+COUNTS = [name for name, kind in FAMILIES.items() if kind == "counts"]
 
 type Bounds = tuple[float | None, float | None]
 
@@ -54,7 +56,8 @@ class Feature:
         step: The spacing of a score's values, such as 0.5.
         detection_limits: `(lower, upper)`. Values at or past them are censored.
         abnormal: The clinical threshold, for `ordering`, `crossing` and the report.
-        family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"` or `"bernoulli"`.
+        family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"`, `"bernoulli"` or, for
+            counts, `"negative_binomial"`.
         levels: The column's labels, from best to worst. They stand for 0, 1, 2, ...
     """
 
@@ -94,6 +97,11 @@ class Feature:
             raise InputError(
                 f"The {self.family} family takes best and worst; direction and detection_limits "
                 "are for the gaussian and student_t families."
+            )
+        if self.family in COUNTS and (not self.direction or self.step or self.detection_limits):
+            raise InputError(
+                f"The {self.family} family takes a direction, and no step or detection_limits. "
+                "For a count that has a highest value, use family='score'."
             )
 
     def __repr__(self) -> str:

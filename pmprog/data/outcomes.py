@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmprog.data.codes import far_codes, suspected_codes, warn_of_near_codes
 from pmprog.data.columns import describe_row, is_mostly_numeric, numeric_column, refuse_untimed
-from pmprog.data.features import CONTINUOUS, DISCRETE, Bounds, Feature
+from pmprog.data.features import CONTINUOUS, COUNTS, DISCRETE, Bounds, Feature
 from pmprog.data.levels import as_levels, declared_levels
 from pmprog.data.names import find_column
 from pmprog.errors import InputError
@@ -119,7 +119,7 @@ def _choose_family(outcome: Outcome, feature: Feature, y: np.ndarray) -> tuple[s
     family, name = feature.family, outcome.name
     if outcome.linear and family in DISCRETE:
         raise InputError(f"{name!r} is linear, so its family must be gaussian or student_t.")
-    if family in CONTINUOUS:
+    if family in CONTINUOUS + COUNTS:
         return family, 0
     if family == "bernoulli":
         return family, 1
@@ -202,6 +202,9 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
         ends = min(feature.best, feature.worst), max(feature.best, feature.worst)
         span = feature.worst - feature.best
         outcome = replace(outcome, origin=feature.best, span=span, accepted=ends, valid=ends)
+    elif feature.family in COUNTS:
+        outcome = replace(outcome, span=-1.0 if feature.direction == "falls" else 1.0, linear=True)
+        outcome = replace(outcome, accepted=OPEN, valid=OPEN)
     elif feature.direction or (all_linear and abs(np.median(values) - 0.5) > 0.5 + _STRAY):
         span = float(values.std()) * (-1 if feature.direction == "falls" else 1)
         outcome = replace(outcome, origin=float(values.mean()), span=span, linear=True)
@@ -271,6 +274,11 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
     values = _values(visits, outcome.name, outcome.limits, outcome.levels)
     _check_values(visits, outcome, values, far_codes(values, *outcome.seen))
     y = outcome.to_model(np.clip(values, *outcome.limits))
+    if outcome.family in COUNTS and (wrong := (values < 0) | (values % 1 > 0)).any():
+        raise InputError(
+            f"{_found(visits, outcome.name, values, wrong)}, but a count is 0, 1, 2, ... Correct "
+            f"it, or read the table with missing=[{values[wrong][0]:g}] if it is a code."
+        )
     if not outcome.steps:
         return y
     nearest = np.round(y * outcome.steps).clip(0, outcome.steps) / outcome.steps
