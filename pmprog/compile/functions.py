@@ -1,5 +1,6 @@
 """Compiled formulas, and calls of them on particular arrays."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 from pmprog.compile import expressions as ex
 from pmprog.compile.expressions import Expr
 from pmprog.compile.generator import generate
+from pmprog.compile.hoisting import hoist
 from pmprog.compile.layout import Data
-from pmprog.native import routines
+from pmprog.native import cache, routines
 from pmprog.native.code import WIDTH
 from pmprog.native.structs import aligned_zeros
 
@@ -18,10 +20,15 @@ from pmprog.native.structs import aligned_zeros
 class Function:
     """Code that computes some formulas. It is generated, or read from the cache, on first use.
 
-    `outputs` gives each result's formula and axes, with any subject axis first.
+    `outputs` gives each result's formula and axes, with any subject axis first. The code is for
+    any lengths of the dimensions, except those in `unrolled`: writing out a short dimension keeps
+    its values in registers.
     """
 
-    def __init__(self, outputs: Mapping[str, tuple[Expr, Sequence[str]]]) -> None:
+    def __init__(
+        self, outputs: Mapping[str, tuple[Expr, Sequence[str]]], unrolled: Mapping[str, int]
+    ) -> None:
+        self._unrolled = dict(sorted(unrolled.items()))
         self.axes = {name: tuple(axes) for name, (_, axes) in outputs.items()}
         self._outputs = [
             ex.node("output", [x], axes, (name, tuple(axes))) for name, (x, axes) in outputs.items()
@@ -29,8 +36,20 @@ class Function:
 
     @cached_property
     def _loaded(self) -> routines.Loaded:
-        description = "".join(x.digest.hex() for x in self._outputs)
-        return routines.load(description, lambda: generate(self._outputs))
+        formulas = "".join(x.digest.hex() for x in self._outputs)
+
+        def write() -> tuple[str, Any]:
+            written_out = ex.from_json(json.loads(cache.cached(formulas, self._write_out)))
+            return generate(written_out, self._unrolled)
+
+        return routines.load(f"{formulas} {self._unrolled}", write)
+
+    def _write_out(self) -> bytes:
+        """The formulas with their log densities and gradients. Only this needs PyTensor."""
+        from pmprog.compile.derivatives import with_gradients, with_log_densities
+
+        outputs = hoist(with_gradients(hoist(with_log_densities(self._outputs))))
+        return json.dumps(ex.to_json(outputs)).encode()
 
     @property
     def address(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pmprog.native import special
-from pmprog.native.code import LANES, Value, Variable, convert, intrinsic, loop, when, where
+from pmprog.native.code import LANES, Value, Variable, convert, intrinsic, loop, where
 
 type Entries = Callable[..., Value]
 """Reads one entry of a vector or a matrix."""
@@ -47,19 +47,22 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
 }
 RISING = ("rising", "rising_slope_a", "rising_slope_b")
 """One loop gives all three."""
+SLOW = {"expit"}
+"""Those whose result takes many cycles to arrive, and is worth a loop of its own."""
 FOR_USERS = {*ELEMENTWISE, "divide", "power"} - {"psi", "log_ndtr", "stdtr", "gammaln"}
 
 
 def _cholesky(n: Value, out: Any, matrix: Entries) -> None:
+    def reduced(i: Value, j: Value) -> Value:
+        entry = Variable(convert(matrix(i, j), LANES))
+        for m in loop(j):
+            entry.value = entry.value - out[i, m] * out[j, m]
+        return entry.value
+
     for i in loop(n):
-        for j in loop(i + 1):
-            entry = Variable(convert(matrix(i, j), LANES))
-            for m in loop(j):
-                entry.value = entry.value - out[i, m] * out[j, m]
-            with when(j < i):
-                out[i, j], out[j, i] = entry.value * out[j, j], 0.0
-            with when(j.equals(i)):
-                out[i, i] = 1.0 / intrinsic("sqrt", entry.value)
+        for j in loop(i):
+            out[i, j], out[j, i] = reduced(i, j) * out[j, j], 0.0
+        out[i, i] = 1.0 / intrinsic("sqrt", reduced(i, i))
 
 
 def _solve_lower(n: Value, out: Any, factor: Entries, vector: Entries) -> None:
@@ -91,17 +94,19 @@ def _cholesky_gradient(n: Value, out: Any, factor: Entries, gradient: Entries) -
     for i in loop(n):
         for j in loop(i + 1):
             out[i, j] = gradient(i, j)
-    for column in loop(n):
-        j = n - 1 - column
-        for row in loop(n - j):
-            i = n - 1 - row
+    for step in loop(n):
+        j = n - 1 - step
+        for i in loop(n, j + 1):
             share = out[i, j] * factor(j, j)
             for m in loop(j):
-                out[i, m] = out[i, m] - share * factor(j, m)
-            with when(i > j):
-                for m in loop(j + 1):
-                    out[j, m] = out[j, m] - share * factor(i, m)
+                out[i, m] -= share * factor(j, m)
+            for m in loop(j + 1):
+                out[j, m] -= share * factor(i, m)
             out[i, j] = out[j, i] = 0.5 * share
+        share = out[j, j] * factor(j, j)
+        for m in loop(j):
+            out[j, m] -= share * factor(j, m)
+        out[j, j] = 0.5 * share
 
 
 # Each takes the matrix's size, the array to fill, and its arguments.

@@ -41,7 +41,7 @@ def log_determinant(factor: Expr) -> Expr:
 
 def log_rising_factorials(a: Expr, b: Expr, y: Expr, n: Expr) -> Expr:
     """The log of the `y` terms `a (a + 1) ...` times the `n - y` terms `b (b + 1) ...`."""
-    return apply("rising", a, b, y, n)
+    return apply("log", apply("rising", a, b, y, n))
 
 
 def log_normal_cdf(x: Expr) -> Expr:

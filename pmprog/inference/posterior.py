@@ -83,14 +83,15 @@ class Posterior:
 
         outputs = {name: (gradient(u), u.detail.axes) for name, u in population.u.items()}
         outputs |= subjects.z_outputs([gradient(z) for z in subjects.z.values()])
-        return Function(outputs | {"log density": (density, ())})
+        return subjects.function(outputs | {"log density": (density, ())})
 
     def _decoding_function(self) -> Function:
         outputs = {
             name: (self.model.scope[name], v.dims) for name, v in self.model.variables.items()
         }
         outputs |= self.subjects.coordinates.trait_outputs()
-        return Function({n: (self.population.of_u(x), axes) for n, (x, axes) in outputs.items()})
+        of_u = {name: (self.population.of_u(x), axes) for name, (x, axes) in outputs.items()}
+        return self.subjects.coordinates.function(of_u)
 
     def _workspace(self, gradient_function: Function, decoding_function: Function) -> Workspace:
         population, subjects, blocks = (

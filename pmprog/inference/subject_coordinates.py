@@ -8,6 +8,7 @@ The *linear* traits, such as `tau` and the sources, are standardised together, g
 through a site on each feature's logit. Each other trait, such as `xi`, has a site of its own.
 """
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from pmprog.inference.slots import Slots
 from pmprog.model.definition import VISIT, Definition, SubjectVariable
 from pmprog.resources import kept_with_argument
 
+_MOST_UNROLLED = 9
 LINEAR = "linear traits"
 OWN_SITE = ("precision", "precision times mean", "shift", "slope", "bend", "knee")
 """The parts of a trait's own site. The last four skew it: see `_own_trait`."""
@@ -194,17 +196,25 @@ class SubjectCoordinates:
         pairs = zip(self.z.values(), formulas, strict=True)
         return {z.detail.name: (formula, z.detail.axes) for z, formula in pairs}
 
+    def function(self, outputs: Mapping[str, tuple[Expr, Sequence[str]]]) -> Function:
+        """With the linear traits written out one by one, unless there are very many."""
+        dims = {ROWS, COLUMNS, *(dim for trait in self._linear.values() for dim in trait.dims)}
+        few = self.lengths[ROWS] <= _MOST_UNROLLED
+        return Function(outputs, {dim: self.lengths[dim] for dim in dims if few})
+
     @cached_property
     def density_function(self) -> Function:
-        return Function(self.trait_outputs() | {"log density": (self.log_density, [SUBJECT])})
+        return self.function(self.trait_outputs() | {"log density": (self.log_density, [SUBJECT])})
 
     @cached_property
     def gradient_function(self) -> Function:
-        return Function(self.z_outputs([ex.gradient(self.log_density, z) for z in self.z.values()]))
+        return self.function(
+            self.z_outputs([ex.gradient(self.log_density, z) for z in self.z.values()])
+        )
 
     @cached_property
     def inverse_function(self) -> Function:
-        return Function(self.z_outputs([change.z for change in self._changes.values()]))
+        return self.function(self.z_outputs([change.z for change in self._changes.values()]))
 
     @cached_property
     def site_function(self) -> Function:
@@ -223,7 +233,7 @@ class SubjectCoordinates:
         if mixture := self.model.mixture:
             chances = ex.apply("exp", self._prior_by_class - self._log_prior)
             outputs["membership"] = (self.of_z(chances), [SUBJECT, mixture.dim])
-        return Function(outputs)
+        return self.function(outputs)
 
 
 subject_coordinates = kept_with_argument(SubjectCoordinates)

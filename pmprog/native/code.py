@@ -150,7 +150,7 @@ def each_lane(function: Callable[..., Value], *arguments: Number) -> Value:
     if values[0].kind != LANES:
         return function(*values)
     result = Variable(convert(0.0, LANES))
-    for i in loop(WIDTH):
+    for i in loop(convert(WIDTH, INTEGER)):
         value = function(*(instruction(FLOAT, f"extractelement {x}, {i}") for x in values))
         result.value = instruction(LANES, f"insertelement {result.value}, {value}, {i}")
     return result.value
@@ -182,8 +182,14 @@ def when(condition: Value) -> Iterator[None]:
     _write(f"br label %{name}.end\n{name}.end:")
 
 
-def loop(stop: Value | int, start: Value | int = 0) -> Iterator[Value]:
-    """Like `range`. Python passes through the body once, with a `Value` for the index."""
+def loop(stop: Value | int, start: Value | int = 0) -> Iterator[Any]:
+    """Like `range`. Python passes through the body once, with a `Value` for the index.
+
+    If both ends are plain integers it is `range`, so the body is written out for each index.
+    """
+    if isinstance(start, int) and isinstance(stop, int):
+        yield from range(start, stop)
+        return
     index, name = Variable(convert(start, INTEGER)), _new_name()
     _write(f"br label %{name}.test\n{name}.test:")
     i = index.value

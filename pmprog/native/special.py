@@ -158,7 +158,7 @@ def digamma(x: Value) -> Value:
 
 
 def rising_factorials(a: Value, b: Value, y: Value, n: Value) -> tuple[Value, Value, Value]:
-    """The log of `a (a + 1) ... (a + y - 1)` times `b (b + 1) ... (b + n - y - 1)`, and its slopes
+    """`a (a + 1) ... (a + y - 1)` times `b (b + 1) ... (b + n - y - 1)`, and its slopes
     in `a` and `b`. `n` is the same in every lane."""
     product, past = Variable(convert(1.0, LANES)), Variable(-y)
     slope_a, slope_b = Variable(convert(0.0, LANES)), Variable(convert(0.0, LANES))
@@ -168,8 +168,7 @@ def rising_factorials(a: Value, b: Value, y: Value, n: Value) -> tuple[Value, Va
         slope_a.value = slope_a.value * term + own
         slope_b.value = slope_b.value * term + (product.value - own)
         product.value, past.value = product.value * term, past.value + 1.0
-    unit = 1.0 / product.value
-    return log(product.value), slope_a.value * unit, slope_b.value * unit
+    return product.value, slope_a.value, slope_b.value
 
 
 def student_cdf(dof: Value, x: Value) -> Value:

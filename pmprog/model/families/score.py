@@ -44,8 +44,7 @@ def _log_density(o: Outcome, logit: Expr, p: Own, y: Expr) -> Expr:
         rising = _log_gamma(alpha + y) - _log_gamma(alpha)
         rising += _log_gamma(beta + (n - y)) - _log_gamma(beta)
     ways = _log_gamma(n + 1) - _log_gamma(y + 1) - _log_gamma(n - y + 1)
-    beyond = logit - _held(logit)
-    falling = np.where(beyond > 0, np.where(y < n, -beyond, 0), np.where(y > 0, beyond, 0))
+    falling = (logit - _held(logit)) * (y - n * (logit > 0))
     return ways + rising + _log_gamma(precision) - _log_gamma(precision + n) + falling
 
 
