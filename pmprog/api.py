@@ -17,7 +17,7 @@ from pmprog.progress import progress as progress_bar
 if TYPE_CHECKING:
     import pymc as pm
 
-    from pmprog.results.fit import Fit
+    from pmprog.fit import Fit
 
 
 class LogisticModel(Settings, LogisticInitializationMixin):
@@ -130,9 +130,9 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             graph = self.build_model(visits)
         with progress_bar(progress) as step:
             step("Loading the sampler (it compiles on first use)")
+            from pmprog.fit import assemble
             from pmprog.inference import engine
             from pmprog.inference.nuts import Effort
-            from pmprog.results.assembly import assemble
 
             point = starting_point(spec, self._initial(prepared, rng))
             budget = engine.Budget(chains, Effort(*lengths, target_accept, thin), rounds, cores)

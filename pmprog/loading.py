@@ -25,8 +25,8 @@ def load(path: PathLike, terms: Sequence["Term"] = ()) -> Any:
             from pmprog.classifier.storage import restore as restore_classifier
 
             return restore_classifier(groups, settings)
+        from pmprog.fit import restore
         from pmprog.model.preparation import checked_terms
-        from pmprog.results.assembly import restore
 
         return restore(groups, settings, checked_terms(terms))
     except (KeyError, TypeError, AttributeError) as error:

@@ -10,6 +10,7 @@ from scipy.special import expit
 from pmprog import Feature
 
 STEPS = {"score": 30, "ordinal": 4, "bernoulli": 1}
+COUNT_PRECISION = 8.0
 CUTS = np.array([-2.5, -0.5, 0.5, 2.5])
 
 
@@ -54,6 +55,9 @@ class Truth:
             "linear": Feature(direction="rises"),
             "censored": Feature(detection_limits=(0.1, 0.85)),
             "gaussian": Feature(),
+            "negative_binomial": Feature(
+                direction="rises", family="negative_binomial", valid=(0, 1e9)
+            ),
             "student_t": Feature(family="student_t", valid=(None, 50)),
         }
         return {
@@ -92,6 +96,10 @@ class Truth:
         if family == "score":
             chance = rng.beta(self.precision * mean + 1e-9, self.precision * expit(-eta) + 1e-9)
             return 1.0 * rng.binomial(STEPS[family], chance)
+        if family == "negative_binomial":
+            return 1.0 * rng.negative_binomial(
+                COUNT_PRECISION, 1 / (1 + np.exp(eta + 1) / COUNT_PRECISION)
+            )
         if family in ("ordinal", "bernoulli"):
             cuts = CUTS if family == "ordinal" else np.zeros(1)
             return 1.0 * (rng.random((len(eta), 1)) < expit(eta[:, None] - cuts)).sum(1)

@@ -127,7 +127,7 @@ class Definition:
     def split_traits(self, rows: np.ndarray) -> Values:
         """Views by name of an array whose last axis runs along `trait_labels`."""
         return {
-            name: rows[..., trait.place].reshape(*rows.shape[:-1], *self.shape(trait.dims))
+            name: rows[..., trait.place].reshape(rows.shape[:-1] + self.shape(trait.dims))
             for name, trait in self.traits.items()
         }
 

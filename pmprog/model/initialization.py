@@ -1,6 +1,6 @@
 """Initial values from the subjects' own means, slopes and times."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +9,7 @@ from pmprog.data.grouping import pooled_slope, trends
 from pmprog.model import curves
 from pmprog.model.composition import define
 from pmprog.model.families import on_curve_scale
-from pmprog.model.spec import Spec
-
-if TYPE_CHECKING:
-    from pmprog.model.preparation import Prepared
+from pmprog.model.spec import Prepared, Spec
 
 METHODS = ("default", "random")
 
@@ -65,10 +62,10 @@ class LogisticInitializationMixin:
 
     initialization_method: str
 
-    def prepare(self, visits: Any) -> "Prepared":
+    def prepare(self, visits: Any) -> Prepared:
         raise NotImplementedError
 
-    def _initial(self, prepared: "Prepared", seed: Any) -> dict[str, Any]:
+    def _initial(self, prepared: Prepared, seed: Any) -> dict[str, Any]:
         rng = np.random.default_rng(seed) if self.initialization_method == "random" else None
         return empirical_values(prepared.spec, prepared.cohort, rng)
 

@@ -3,14 +3,14 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from pmprog.arguments import positive, whole
 from pmprog.data import rules
 from pmprog.data.anchors import anchors_of
-from pmprog.data.cohort import Cohort, to_cohort
+from pmprog.data.cohort import to_cohort
 from pmprog.data.covariates import learn_covariates, subject_table
 from pmprog.data.events import Event, learn_causes
 from pmprog.data.features import DISCRETE, Feature
@@ -24,7 +24,7 @@ from pmprog.model.columns import ColumnSummary
 from pmprog.model.composition import define
 from pmprog.model.initialization import METHODS, empirical_values
 from pmprog.model.priors import Prior
-from pmprog.model.spec import Spec
+from pmprog.model.spec import Prepared, Spec
 from pmprog.model.term import Term
 from pmprog.model.timing import learn_timing
 
@@ -101,16 +101,6 @@ class Settings:
                 if error.absent_column in term.column_names.values():
                     raise term.error(str(error)) from error
             raise
-
-
-class Prepared(NamedTuple):
-    spec: Spec
-    cohort: Cohort
-    notes: dict[str, Any]
-    """What was left out or blanked: `unused_columns`, `dropped_subjects` (for an empty
-    covariate), `missing_codes`, `repeated_rows` and other `rows`; and whether
-    the table is `simulated`."""
-    anchors: pd.DataFrame
 
 
 def _features(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -130,3 +130,15 @@ class Spec:
             columns={name: build(ColumnSummary, c) for name, c in saved.get("columns", {}).items()},
             edit=saved.get("edit") and build(Edit, saved["edit"]),
         )
+
+
+class Prepared(NamedTuple):
+    """A model and the checked table that it is to be fitted to."""
+
+    spec: Spec
+    cohort: Cohort
+    notes: dict[str, Any]
+    """What was left out or blanked: `unused_columns`, `dropped_subjects` (for an empty
+    covariate), `missing_codes`, `repeated_rows` and other `rows`; and whether
+    the table is `simulated`."""
+    anchors: pd.DataFrame

@@ -24,6 +24,7 @@ HOOKS = {
     "curve": ("curve", "logit", "rt", "time", "tau", "xi"),
     "noise": ("noise", "curve", "logit", "rt", "time", "tau", "xi"),
 }
+_NOT_TRACEABLE = TypeError, AttributeError, IndexError, NotImplementedError, ValueError
 _PROBES = 8
 
 
@@ -161,7 +162,7 @@ class Term:
             result = _trace(hook, arguments)
             if lacking := {x.op for x in ex.in_order([result]) if x.args} - FOR_USERS:
                 raise UnsupportedError(min(lacking))
-        except (TypeError, AttributeError, NotImplementedError) as error:
+        except _NOT_TRACEABLE as error:
             raise self.error(
                 f"its {place} hook uses an operation that the generator lacks: {error}. It has "
                 f"arithmetic, comparisons and {', '.join(_FUNCTIONS)}."
@@ -200,7 +201,7 @@ def _probe_values(name: str) -> Labelled:
 def _trace(hook: Callable[..., Any], arguments: dict[str, Expr]) -> Expr:
     try:
         return ex.expr(hook(**arguments))
-    except (TypeError, AttributeError, NotImplementedError) as error:
+    except _NOT_TRACEABLE as error:
         if isinstance(error, UnsupportedError) or "pytensor" not in sys.modules:
             raise
     from pmprog.compile.derivatives import from_pytensor  # it is written with `pt` or `pm.math`

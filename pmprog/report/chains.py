@@ -8,19 +8,19 @@ from pmprog.errors import InputError
 from pmprog.inference.mixing import rhat
 from pmprog.report import axes
 from pmprog.report.axes import GREY, Names, Panels
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 
 _MOST_DRAWS = 500
 _BINS = 10
 
 
-def default_variables(fit: Fit) -> list[str]:
+def default_variables(fit: Results) -> list[str]:
     """The three that describe timing and speed, and the one that is furthest from converging."""
     names = ["tau_mean", "tau_std", "xi_std", fit.diagnostics.worst if fit.diagnostics else ""]
     return [name for name in dict.fromkeys(names) if name in fit.population.values]
 
 
-def _entry(fit: Fit, name: str) -> tuple[str, np.ndarray]:
+def _entry(fit: Results, name: str) -> tuple[str, np.ndarray]:
     """The label and the (chain, draw) values of the variable's entry with the highest R-hat."""
     if name not in fit.population.values:
         raise InputError(f"{name!r} is not among the variables {fit.population_variables}.")
@@ -33,14 +33,14 @@ def _entry(fit: Fit, name: str) -> tuple[str, np.ndarray]:
     return f"{name}[{labels}]" if labels else name, columns[..., worst]
 
 
-def _entries(fit: Fit, variables: Names) -> list[tuple[str, np.ndarray]]:
+def _entries(fit: Results, variables: Names) -> list[tuple[str, np.ndarray]]:
     if len(fit.population) == 1:
         raise InputError("This model has point estimates only, so it has no chains to plot.")
     names = [variables] if isinstance(variables, str) else variables
     return [_entry(fit, name) for name in (default_variables(fit) if names is None else names)]
 
 
-def traces(fit: Fit, variables: Names = None, *, ax: Panels = None) -> Any:
+def traces(fit: Results, variables: Names = None, *, ax: Panels = None) -> Any:
     """Each chain's draws in order. A variable with several entries shows its worst by R-hat."""
     entries = _entries(fit, variables)
     panels = axes.panels(ax, len(entries))
@@ -52,7 +52,7 @@ def traces(fit: Fit, variables: Names = None, *, ax: Panels = None) -> Any:
     return axes.unpack(panels)
 
 
-def ranks(fit: Fit, variables: Names = None, *, ax: Panels = None) -> Any:
+def ranks(fit: Results, variables: Names = None, *, ax: Panels = None) -> Any:
     """A histogram of each chain's ranks among all draws. Chains that agree give flat ones."""
     entries = _entries(fit, variables)
     panels, edges = axes.panels(ax, len(entries)), np.linspace(0, 100, _BINS + 1)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from pmprog.errors import InputError
 from pmprog.report import axes, effects, samples
 from pmprog.report.axes import BLUE, GREY, Names, Panels
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.population import Population, Traits
 from pmprog.results.tables import interval
 from pmprog.results.thresholds import Thresholds
@@ -17,17 +17,17 @@ _DRAWS = 500
 _GRID = 60
 
 
-def disease_label(fit: Fit) -> str:
+def disease_label(fit: Results) -> str:
     return f"Disease time (typical subject's {fit.spec.timing.meaning})"
 
 
-def varies(fit: Fit) -> bool:
+def varies(fit: Results) -> bool:
     """Whether subjects at the same disease time have curves of their own, which can be drawn."""
     edit = fit.spec.edit
     return len(fit.population.model.traits) > 2 and not (edit and edit.reads_subjects)
 
 
-def _grid(fit: Fit) -> np.ndarray:
+def _grid(fit: Results) -> np.ndarray:
     timing = fit.spec.timing
     return timing.centre + timing.spread * np.linspace(-2.5, 2.5, _GRID)
 
@@ -39,7 +39,7 @@ def _course(
     return interval(values.clip(*population.spec.outcomes[k].valid), prob)
 
 
-def curves(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
     """The typical course of each feature, over the cohort aligned on disease time.
 
     The dark band is the uncertainty of the typical curve. The light one holds `prob` of the
@@ -82,7 +82,7 @@ def _spaghetti(ax: Axes, subject: np.ndarray, time: np.ndarray, values: np.ndarr
     ax.plot(time[alone], values[alone], ".", ms=3, mew=0, **style)
 
 
-def subtypes(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+def subtypes(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
     """The curves of each subtype's typical subject, with the subtypes' shares in the legend."""
     if fit.spec.n_subtypes == 1:
         raise InputError("This plot needs a model fitted with subtypes=2 or more.")
@@ -104,7 +104,7 @@ def threshold_labels(levels: dict[str, float]) -> list[str]:
 
 
 def ordering(
-    fit: Fit, thresholds: Thresholds = None, *, prob: float = 0.9, ax: Axes | None = None
+    fit: Results, thresholds: Thresholds = None, *, prob: float = 0.9, ax: Axes | None = None
 ) -> Axes:
     """When the typical subject reaches each threshold. A hollow point is an extrapolation."""
     table = fit.ordering(thresholds, prob)
@@ -118,7 +118,7 @@ def ordering(
     return panel
 
 
-def covariates(fit: Fit, *, prob: float = 0.95, ax: Panels = None) -> np.ndarray:
+def covariates(fit: Results, *, prob: float = 0.95, ax: Panels = None) -> np.ndarray:
     """Two panels: each covariate's effect on the reference time, and on the speed.
 
     Levels are compared with the first, and numbers over one standard deviation (on each side

@@ -9,7 +9,7 @@ from pmprog.data.cohort import Cohort
 from pmprog.data.events import Causes, Exposure
 from pmprog.errors import InputError
 from pmprog.report import axes, samples
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.population import Population, Traits
 from pmprog.results.survival import incidence
 from pmprog.results.tables import interval
@@ -51,7 +51,7 @@ def predicted_incidence(
     return np.stack([incidence(risk, unknown, causes, entry + t).mean(1) for t in elapsed], 1)
 
 
-def events(fit: Fit, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+def events(fit: Results, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
     """The Kaplan-Meier curve beside the one predicted from each subject's first visit.
 
     Competing causes get a cumulative incidence each. An event that is known only to lie between

@@ -8,7 +8,7 @@ import numpy as np
 from pmprog.model.timing import Timing
 from pmprog.report import effects, samples
 from pmprog.results.arrival import entry_correlation
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.tables import interval, summarize
 
 PROB = 0.95
@@ -42,7 +42,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _thresholds(fit: Fit) -> Iterator[str]:
+def _thresholds(fit: Results) -> Iterator[str]:
     spec = fit.spec
     if all(outcome.abnormal is None for outcome in spec.outcomes):
         yield (
@@ -73,7 +73,7 @@ def chance(p: float) -> str:
     return "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
 
 
-def _variation(fit: Fit) -> Iterator[str]:
+def _variation(fit: Results) -> Iterator[str]:
     p, spec, timing = fit.population.values, fit.spec, fit.spec.timing
     alike = ["covariates"] * bool(spec.covariates) + ["subtype"] * (spec.n_subtypes > 1)
     who = "Nine subjects in ten" + (f" with the same {listed(alike)}" if alike else "")
@@ -100,7 +100,7 @@ def _variation(fit: Fit) -> Iterator[str]:
         )
 
 
-def _entry(fit: Fit) -> Iterator[str]:
+def _entry(fit: Results) -> Iterator[str]:
     if not fit.cohort:
         return
     found = interval(entry_correlation(samples.sample(fit.subjects, samples.MOST_POINTS)), PROB)
@@ -117,7 +117,7 @@ def _clear(found: Mapping[str, Any], null: float) -> Any:
     return 1 * (found["lower"] > null) - 1 * (found["upper"] < null)
 
 
-def _timing_and_speed(fit: Fit, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
+def _timing_and_speed(fit: Results, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
     timing, sign = fit.spec.timing, 1 if delay["median"] >= 0 else -1
     low, high = sorted([sign * delay["lower"], sign * delay["upper"]])
     gap = {"median": abs(delay["median"]), "lower": low, "upper": high}
@@ -128,7 +128,7 @@ def _timing_and_speed(fit: Fit, delay: Mapping[str, Any], speed: Mapping[str, An
     return f"{when}; {pace}."
 
 
-def _covariates(fit: Fit) -> Iterator[str]:
+def _covariates(fit: Results) -> Iterator[str]:
     if not (covariates := fit.spec.covariates):
         return
     found, names = effects.by_covariate(fit.population, PROB), np.array(fit.spec.names)
@@ -145,7 +145,7 @@ def _covariates(fit: Fit) -> Iterator[str]:
     yield f'The "typical subject" has the reference profile, which is the cohort\'s mean: {means}.'
 
 
-def _subtypes(fit: Fit) -> Iterator[str]:
+def _subtypes(fit: Results) -> Iterator[str]:
     population = fit.population
     for j in range(fit.spec.n_subtypes * (fit.spec.n_subtypes > 1)):
         share = estimate(interval(100 * population.shares[:, j], PROB), 100, "%").replace(" %", "%")
@@ -154,7 +154,7 @@ def _subtypes(fit: Fit) -> Iterator[str]:
         yield f"Subtype {j} holds {share} of subjects. Against the cohort's mean: {contrast}"
 
 
-def _events(fit: Fit, described: Mapping[str, Any]) -> Iterator[str]:
+def _events(fit: Results, described: Mapping[str, Any]) -> Iterator[str]:
     timing = fit.spec.timing
     for j, (code, cause) in enumerate(described["causes"].items()):
         step = float(f"{timing.spread / 2:.1g}")
@@ -172,7 +172,7 @@ def _events(fit: Fit, described: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _flat(fit: Fit) -> Iterator[str]:
+def _flat(fit: Results) -> Iterator[str]:
     if names := effects.flat_features(fit.population):
         yield (
             f"No clear progression in {listed(names)}: over the times studied, the typical curve "
@@ -180,7 +180,7 @@ def _flat(fit: Fit) -> Iterator[str]:
         )
 
 
-def _terms(fit: Fit) -> Iterator[str]:
+def _terms(fit: Results) -> Iterator[str]:
     """Users' own terms and edits. Their parameters mean what the user made them mean."""
     spec = fit.spec
     for term in spec.user_terms:
@@ -199,7 +199,7 @@ def _terms(fit: Fit) -> Iterator[str]:
         yield "That edit may change the curves, so none are shown. A pmprog.Term would keep them."
 
 
-def follows_equations(fit: Fit) -> bool:
+def follows_equations(fit: Results) -> bool:
     """Whether its curves are known, which they are not after some edits to the graph."""
     return not (fit.spec.edit and fit.spec.edit.changes_course)
 
@@ -211,7 +211,7 @@ def _bounded(lines: list[str]) -> list[str]:
     return [*lines[:_MOST_LINES], f"({len(lines) - _MOST_LINES - 1} more are left out.)", lines[-1]]
 
 
-def findings(fit: Fit, described: Mapping[str, Any]) -> dict[str, list[str]]:
+def findings(fit: Results, described: Mapping[str, Any]) -> dict[str, list[str]]:
     """Sentences by topic. Brackets hold `PROB` intervals. `described` comes from `describe`."""
     topics = {
         "Your additions to the model": _terms(fit),

@@ -12,7 +12,7 @@ from pmprog.report.findings import PROB, findings, follows_equations
 from pmprog.report.rendering import Frame, Image, draw, grid, write_page
 from pmprog.results.description import describe, facts, feature_rows
 from pmprog.results.files import PathLike
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.tables import summarize
 
 MOST_FEATURES = 15
@@ -36,7 +36,7 @@ def _rows(names: list[str]) -> Frame:
     return Frame(1 if longest > 24 else 2, 0.9 + ROW * len(names), 0.25 + 0.08 * longest, 0.15)
 
 
-def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
+def _population_sections(fit: Results, names: list[str]) -> Iterator[Section]:
     if not follows_equations(fit):
         return
     spec, frames = fit.spec, grid(len(names))
@@ -77,7 +77,7 @@ def _population_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
         )
 
 
-def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
+def _cohort_sections(fit: Results, names: list[str]) -> Iterator[Section]:
     if not fit.cohort:
         return
     sampled = _sampled(len(fit.cohort), samples.MOST_POINTS)
@@ -105,7 +105,7 @@ def _cohort_sections(fit: Fit, names: list[str]) -> Iterator[Section]:
     )
 
 
-def _chain_sections(fit: Fit) -> Iterator[Section]:
+def _chain_sections(fit: Results) -> Iterator[Section]:
     if len(fit.population) == 1:
         return
     names = chains.default_variables(fit)
@@ -116,7 +116,7 @@ def _chain_sections(fit: Fit) -> Iterator[Section]:
     yield Section("Ranks", caption, draw(partial(chains.ranks, fit, names), frames))
 
 
-def _parameters(fit: Fit) -> list[list[str]]:
+def _parameters(fit: Results) -> list[list[str]]:
     """Rows of text, the header first."""
     hidden = [n for n, v in fit.population.model.variables.items() if v.role == "logarithm"]
     names = [name for name in fit.population_variables if name not in hidden]
@@ -133,7 +133,7 @@ def _parameters(fit: Fit) -> list[list[str]]:
     return [["parameter", *formats], *rows]
 
 
-def write_report(fit: Fit, path: PathLike) -> None:
+def write_report(fit: Results, path: PathLike) -> None:
     """Findings, plots, parameters, data and chains. The page needs no network and shows no ID."""
     described, names = describe(fit.spec, fit.cohort, fit.notes), fit.spec.names[:MOST_FEATURES]
     write_page(

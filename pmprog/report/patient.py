@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from pmprog.data.features import COUNTS
 from pmprog.data.outcomes import Outcome
 from pmprog.report.axes import shorten
 from pmprog.report.findings import chance, estimate, moment, number
 from pmprog.report.individuals import at, only, subject
 from pmprog.report.rendering import draw, grid, write_page
 from pmprog.results.files import PathLike
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.subjects import Subjects, checked_horizons
 
 MOST_PATIENTS = 20
@@ -25,7 +26,7 @@ MOST_ROWS = 15
 def _precision(outcome: Outcome) -> float:
     """The scale for `number`: a score shows as many decimals as its steps have."""
     if not outcome.steps:
-        return abs(outcome.span) / 2
+        return 50 if outcome.family in COUNTS else abs(outcome.span) / 2
     ends = np.array([outcome.origin, outcome.span / outcome.steps])
     return 50 / next((10**d for d in range(3) if np.allclose(ends.round(d), ends)), 1000)
 
@@ -99,7 +100,7 @@ def _patient(one: Subjects, ahead: np.ndarray) -> dict[str, Any]:
 
 
 def write_forecast_report(
-    subjects: Subjects, horizons: Sequence[float], path: PathLike, *, fit: Fit | None = None
+    subjects: Subjects, horizons: Sequence[float], path: PathLike, *, fit: Results | None = None
 ) -> None:
     """A page for each of the first `MOST_PATIENTS` subjects. The file says what it leaves out.
 

@@ -7,7 +7,7 @@ import numpy as np
 from pmprog.report import axes, samples
 from pmprog.report.axes import BLACK, BLUE, Names, Panels
 from pmprog.report.course import disease_label
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
 from pmprog.results.tables import interval
 
 _STAGES = 8
@@ -21,7 +21,9 @@ def _statistics(values: np.ndarray, stages: list[np.ndarray]) -> np.ndarray:
     return np.dstack([np.c_[v.mean(1), np.quantile(v, [0.1, 0.9], axis=1).T] for v in parts])
 
 
-def predictive(fit: Fit, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+def predictive(
+    fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panels = None
+) -> Any:
     """The mean and the 10th and 90th percentiles of each feature, stage by stage.
 
     Points are the data. Bands hold the same statistics when the model measures the same visits

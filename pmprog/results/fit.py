@@ -1,4 +1,4 @@
-"""A fitted model: the front door to everything that can be asked of it."""
+"""What can be asked of a fitted model. `pmprog.fit.Fit` adds the pages and files made from it."""
 
 import html
 import warnings
@@ -32,15 +32,8 @@ from pmprog.results.subjects import Subjects
 from pmprog.results.tables import summarize
 
 
-class Fit:
-    """The posterior of a progression model. Get one from `fit`, `load` or `from_leaspy`.
-
-    Attributes:
-        idata: An ArviZ `DataTree`.
-        diagnostics: The convergence verdict; None for a model imported from Leaspy.
-        spec: The model as the data settled it: scales, families, priors and time axis.
-        notes: What reading the training table left out or blanked.
-    """
+class Results:
+    """The draws of a progression model, and the questions that they answer. See `Fit`."""
 
     def __init__(
         self,
@@ -323,15 +316,3 @@ class Fit:
             data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
         reading = {key: value for key, value in self.spec.reading.items() if key != "subjects"}
         self._write(path, replace(self.spec, reading=reading), data, shared)
-
-    def report(self, path: PathLike) -> None:
-        """One self-contained HTML page."""
-        from pmprog.report.page import write_report
-
-        write_report(self, path)
-
-    def to_leaspy(self, path: PathLike) -> None:
-        """A Leaspy 2 JSON model with central values of the parameters, on the 0 to 1 scale."""
-        from pmprog.results.leaspy import to_leaspy
-
-        to_leaspy(self, path)

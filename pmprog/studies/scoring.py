@@ -5,7 +5,7 @@ import pandas as pd
 
 from pmprog.data.names import find_column, has_column
 from pmprog.data.visits import read_like
-from pmprog.results.fit import Fit
+from pmprog.fit import Fit
 
 _GROUP = 250  # subjects whose forecast draws are held at a time
 

@@ -10,14 +10,17 @@ from hypothesis import strategies as st
 from pymc.model.transform.conditioning import remove_value_transforms
 
 from pmprog import Event, Feature, LinearModel, LogisticModel, Prior, SharedSpeedLogisticModel
+from pmprog.data.features import FAMILIES
 from pmprog.inference import warmup
 from pmprog.inference.posterior import Posterior
 from pmprog.model.composition import define
 from pmprog.model.families import score
 from pmprog.model.graph import build_graph
+from pmprog.model.terms import TERMS
 from tests.simulator import Truth
+from tests.terms import EVERY_HOOK, with_retest
 
-EVERY_FAMILY = ("gaussian", "student_t", "score", "ordinal", "bernoulli", "linear", "censored")
+EVERY_FAMILY = (*FAMILIES, "linear", "censored")
 TWO_CAUSES = [(-1.5, 0.1, 0.5), (-2.0, 0.05, 0.0)]
 PRIORS = {
     "tau_mean": Prior("TruncatedNormal", mu=70, sigma=5, upper=90),
@@ -30,18 +33,24 @@ PRIORS = {
     "log_g_std": 0.2,
 }
 # The model class, the families, the sources, and further arguments.
+FOR_TERM = {
+    "clock": (LogisticModel, ("gaussian",), 0, {}),
+    "course": (SharedSpeedLogisticModel, ("linear", "gaussian", "score", "linear"), 1, {}),
+    "sources": (LogisticModel, ("gaussian",) * 4, 3, {}),
+    "feature_speeds": (LogisticModel, ("gaussian", "score"), 0, {"feature_speeds": True}),
+    "covariates": (LogisticModel, ("gaussian",) * 3, 0, {"covariates": "group"}),
+    "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
+    "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),
+}
 CASES = {
-    "one feature": (LogisticModel, ("gaussian",), 0, {}),
-    "no sources": (LogisticModel, ("gaussian",) * 3, 0, {"covariates": "group"}),
-    "all sources": (LogisticModel, ("gaussian",) * 4, 3, {}),
+    **{name: FOR_TERM[name] for name in TERMS},  # so a new term must have a case
+    **{name: (LogisticModel, (name,), 0, {}) for name in FAMILIES},
     "every family": (LogisticModel, EVERY_FAMILY, 2, {"covariates": "C(group) + noise"}),
     "long scores": (LogisticModel, ("score",) * 2, 1, {}),
     "linear": (LinearModel, ("gaussian", "student_t", "linear"), 1, {}),
-    "shared speed": (SharedSpeedLogisticModel, ("linear", "gaussian", "score", "linear"), 1, {}),
     "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
-    "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
-    "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),
-    "feature speeds": (LogisticModel, ("gaussian", "score"), 0, {"feature_speeds": True}),
+    "too many sources to write out": (LogisticModel, ("gaussian",) * 10, 9, {}),
+    "every hook": (LogisticModel, ("student_t", "score", "ordinal"), 1, {"terms": EVERY_HOOK}),
     "everything": (
         LogisticModel,
         ("censored", "ordinal", "student_t"),
@@ -61,16 +70,17 @@ def case(name):
     truth = Truth(families, min(n_sources, 1), hazards=TWO_CAUSES if "event" in options else [])
     counts = np.r_[60, 1, np.arange(17) % 4 + 2]  # the first is long enough for a block of its own
     table, _ = truth.cohort(19, counts, empty=0.2, gap=np.r_[0.01, np.ones(18)])
-    features = truth.features
+    table, features = with_retest(table), truth.features
     if name == "long scores":  # on each side of the limit for multiplying out
         features = {"y0": with_steps(score.SHORT), "y1": with_steps(200)}
     if name == "everything":
         features["y2"] = Feature(family="student_t", detection_limits=(0.15, None))
         table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
-        table.loc[table["ID"] == "s00003", "EVENT_TIME"] = 0.0  # never at risk
+        table.loc[table["ID"] == "s00003", "EVENT_TIME"] = 70.0  # never at risk
         table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
     model = kind(features, n_sources, **options)
     spec, cohort, *_ = model.prepare(table)
+    assert name not in TERMS or name in [term.name for term in define(spec).terms]
     c = Posterior(define(spec), cohort)
     flat = warmup.first_flat(c, model.initial_values(table))
     positions = warmup.approach(c, flat, 60, np.random.default_rng(0))

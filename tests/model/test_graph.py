@@ -153,3 +153,28 @@ def test_arviz_plots_and_cross_validates_a_fit():
     plt.close("all")
     loo = az.loo(fit.add_log_likelihood())
     assert loo.n_data_points == VISITS.filter(like="y").count().sum() and 20 < loo.p < 160
+
+
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
+def test_pymc_and_arviz_work_on_a_fit_with_subtypes_and_mixed_families():
+    fit = fits.copied(fits.full(), draw=slice(25))
+    graph, options = (
+        fits.full_cohort()[0].build_model(fits.full_cohort()[1]),
+        {"progressbar": False},
+    )
+    again = pm.sample_posterior_predictive(fit.idata, graph, random_seed=0, **options)
+    line = (fit.idata["observed_data"]["cell_feature"] == fits.NAMES[5]).values
+    predicted = again["posterior_predictive"]["y_gaussian_5"].mean(("chain", "draw"))
+    assert np.corrcoef(predicted, fit.idata["observed_data"]["y"][line])[0, 1] > 0.9
+
+    pm.compute_log_likelihood(fit.idata, model=graph, **options)
+    pm.stats.compute_log_prior(fit.idata, model=graph, **options)
+    for group in ("log_likelihood", "log_prior"):
+        assert all(np.isfinite(x).all() for x in fit.idata[group].data_vars.values())
+    dof = fit.idata["posterior"]["dof"].values
+    expected = np.nan_to_num(stats.lognorm.logpdf(dof, 0.75, scale=6))
+    np.testing.assert_allclose(fit.idata["log_prior"]["dof"], expected)
+    sensitivity = az.psense_summary(fit.idata, var_names=["tau_std", "noise_std", "dof"])
+    assert np.isfinite(sensitivity.loc[["tau_std", "dof[y3]"], ["prior", "likelihood"]]).all(
+        axis=None
+    )

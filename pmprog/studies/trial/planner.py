@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from pmprog.arguments import fraction, positive, whole
 from pmprog.errors import InputError
-from pmprog.results.fit import Fit
+from pmprog.fit import Fit
 from pmprog.studies.trial.observed import observed_change
 from pmprog.studies.trial.plan import TrialPlan
 from pmprog.studies.trial.protocol import (

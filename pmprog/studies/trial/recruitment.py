@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pmprog.fit import Fit
 from pmprog.model.spec import Spec
 from pmprog.results.arrival import entry_times
-from pmprog.results.fit import Fit
 from pmprog.results.population import Population, Traits
 from pmprog.studies.trial.candidates import Candidates
 from pmprog.studies.trial.protocol import Protocol

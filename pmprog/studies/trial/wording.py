@@ -2,14 +2,11 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pmprog.studies.trial.protocol import ANALYSES
-
-if TYPE_CHECKING:
-    from pmprog.studies.trial.plan import TrialPlan
+from pmprog.studies.trial.sizes import TrialSizes
 
 type Part = str | pd.DataFrame
 
@@ -26,7 +23,7 @@ def _bound(name: str, low: float, high: float) -> str:
     return f"{name} {low:g} to {high:g}"
 
 
-def _design(plan: "TrialPlan") -> str:
+def _design(plan: TrialSizes) -> str:
     p, row, causes = plan.protocol, plan.summary().iloc[-1], plan.fit.spec.causes
     entry = ", ".join(_bound(name, *ends) for name, ends in p.entry.items())
     visits = ", ".join(f"{time:.4g}" for time in p.schedule)
@@ -43,7 +40,7 @@ def _design(plan: "TrialPlan") -> str:
     )
 
 
-def _enrichment(plan: "TrialPlan") -> str:
+def _enrichment(plan: TrialSizes) -> str:
     p, (plain, rich) = plan.protocol, (row for _, row in plan.summary().iterrows())
     gain, inputs = 1 - rich["n"] / plain["n"], [*p.screening, "TIME"]
     share = (plan.simulated.enrolled / plan.simulated.enrolled[:, -1:]).mean(0)
@@ -57,7 +54,7 @@ def _enrichment(plan: "TrialPlan") -> str:
     )
 
 
-def _sizes(plan: "TrialPlan") -> pd.DataFrame:
+def _sizes(plan: TrialSizes) -> pd.DataFrame:
     def count(row: pd.Series, name: str) -> str:
         lower, upper = row[f"{name}_lower"], row[f"{name}_upper"]
         return f"{row[name]:,.0f}" + (f" ({lower:,.0f} to {upper:,.0f})" if lower < upper else "")
@@ -77,7 +74,7 @@ def _sizes(plan: "TrialPlan") -> pd.DataFrame:
     )
 
 
-def _caveats(plan: "TrialPlan") -> str:
+def _caveats(plan: TrialSizes) -> str:
     fit = plan.fit
     notes = [
         f"Sizes are posterior medians with {percent(plan.prob)} intervals. Assurance is the power "
@@ -95,7 +92,7 @@ def _caveats(plan: "TrialPlan") -> str:
     return " ".join(notes)
 
 
-def _check(plan: "TrialPlan") -> list[Part]:
+def _check(plan: TrialSizes) -> list[Part]:
     if not plan.fit.cohort:
         return ["The model holds no cohort, so there is no observed change to compare."]
     if (table := plan.placebo) is None or not plan.observed:
@@ -116,7 +113,7 @@ def _check(plan: "TrialPlan") -> list[Part]:
     return [lead, cells.set_axis(names, axis=1), *([warning] if off.any() else [])]
 
 
-def describe(plan: "TrialPlan") -> list[Part]:
+def describe(plan: TrialSizes) -> list[Part]:
     enriched = f" {_enrichment(plan)}" if plan.protocol.enrichment < 1 else ""
     return [_design(plan) + enriched, _sizes(plan), _caveats(plan), *_check(plan)]
 

@@ -1,4 +1,4 @@
-"""A `Fit` from the sampler's draws, or from a file's groups."""
+"""A fitted model as users meet it, made from the sampler's draws or from a file's groups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,13 +11,36 @@ from pmprog.model.composition import define
 from pmprog.model.preparation import Prepared
 from pmprog.model.term import Term
 from pmprog.results import groups
-from pmprog.results.fit import Fit
+from pmprog.results.fit import Results
+from pmprog.results.leaspy_export import to_leaspy
 from pmprog.results.migration import migrate
 from pmprog.results.saved_terms import saved_spec
+from pmprog.writing import PathLike
 
 if TYPE_CHECKING:
     from pmprog.inference.edits import EditedGraph
     from pmprog.inference.engine import Sample
+
+
+class Fit(Results):
+    """The posterior of a progression model. Get one from `fit`, `load` or `from_leaspy`.
+
+    Attributes:
+        idata: An ArviZ `DataTree`.
+        diagnostics: The convergence verdict; None for a model imported from Leaspy.
+        spec: The model as the data settled it: scales, families, priors and time axis.
+        notes: What reading the training table left out or blanked.
+    """
+
+    def report(self, path: PathLike) -> None:
+        """One self-contained HTML page."""
+        from pmprog.report.page import write_report
+
+        write_report(self, path)
+
+    def to_leaspy(self, path: PathLike) -> None:
+        """A Leaspy 2 JSON model with central values of the parameters, on the 0 to 1 scale."""
+        to_leaspy(self, path)
 
 
 def assemble(prepared: Prepared, sample: "Sample", edited: "EditedGraph | None") -> Fit:
