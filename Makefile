@@ -11,7 +11,7 @@ LEASPY_PYTHON ?= $(or $(call find_python,python3.11 python3,11,11),\
 	$(error Leaspy needs Python 3.11: install it, or run make peers LEASPY_PYTHON=/path/to/python))
 BIN := .venv/bin
 
-.PHONY: demo install test lint docs notebooks benchmark calibration peers
+.PHONY: demo install test lint docs notebooks lowest benchmark calibration peers
 
 demo: .venv/.plain
 	$(BIN)/pmprog demo --out demo --overwrite
@@ -31,6 +31,12 @@ docs: install
 
 notebooks: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --nbmake notebooks
+
+# The lowest version that pyproject.toml allows of each dependency, in an environment of its own.
+lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .lowest
+	$(BIN)/uv pip install --quiet --python .lowest --resolution lowest-direct -r pyproject.toml
+	.lowest/bin/python -m tests.lowest
 
 benchmark: install
 	$(BIN)/python -m tests.benchmarks
