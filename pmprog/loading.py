@@ -29,5 +29,7 @@ def load(path: PathLike, terms: Sequence["Term"] = ()) -> Any:
         from pmprog.results.assembly import restore
 
         return restore(groups, settings, checked_terms(terms))
-    except (KeyError, TypeError, AttributeError) as error:
+    except InputError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{path} is a damaged pmprog file: {error!r}.") from error

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from pmprog.errors import InputError
 from pmprog.results.files import PathLike, write_text
+from pmprog.writing import remove_abandoned, scratch_in
 
 MARK = ".pmprog-run"
 """Names the command whose finished run a folder holds. It is the last file to arrive."""
@@ -29,6 +29,7 @@ def reserve(paths: Iterable[Path], overwrite: bool, inputs: Sequence[PathLike] =
     for path in paths:
         with writing(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
+            remove_abandoned(path.parent)
             with tempfile.TemporaryFile(dir=path.parent, buffering=0) as probe:
                 probe.write(b"0")
         if not os.path.lexists(path):
@@ -78,9 +79,9 @@ class Folder:
         are never mixed. Returns a line that says what was written.
         """
         new = {name: write for name, write in zip(self.names, writers, strict=True) if write}
-        hidden = partial(tempfile.TemporaryDirectory, ".partial", ".pmprog-", self.path)
-        with writing(self.path), hidden() as scratch:
-            stage, names = Path(scratch), [*new, MARK]
+        with writing(self.path), scratch_in(self.path) as stage:
+            stage.mkdir(0o700)
+            names = [*new, MARK]
             for name, write in new.items():
                 write(stage / name)
             write_text(stage / MARK, f"{self.command}\n")
