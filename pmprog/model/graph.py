@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pmprog.compile.arrays import ROW, Evaluator, Labelled, in_pytensor
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
+from pmprog.model import truncation
 from pmprog.model.cells import cells, observed, positions
 from pmprog.model.composition import define
 from pmprog.model.declarations import Parameter
@@ -104,28 +105,34 @@ def _declare(name: str, parameter: Parameter, tensors: _Tensors) -> Any:
     kind, arguments = getattr(pm, prior.distribution), dict[str, Any](prior.parameters)
     if parameter.around:
         arguments["mu"] = tensors.values[parameter.around].array
-    truncated = parameter.positive and np.any(prior.support[0] < 0)
-    if truncated and prior.distribution in ("TruncatedNormal", "Uniform"):
-        arguments["lower"], truncated = parameter.bounds[0], False
-    if parameter.used.all():
-        if truncated:
-            return pm.Truncated(name, kind.dist(**arguments, shape=shape), lower=0.0, dims=dims)
+    (lower, upper), truncated = parameter.bounds, truncation.is_truncated(prior, parameter.bounds)
+    if prior.distribution == "Uniform":
+        arguments["lower"] = lower
+    if parameter.used.all() and not truncated:
         return kind(name, **arguments, dims=dims)
+    if prior.distribution == "TruncatedNormal":
+        kind, arguments = pm.Normal, {"mu": prior.location, "sigma": prior.width}
 
     def distribution(*values: Any) -> Any:
-        whole = kind.dist(**dict(zip(arguments, values, strict=False)), shape=shape)
-        return pm.Truncated.dist(whole, lower=0.0) if truncated else whole
+        return kind.dist(**dict(zip(arguments, values, strict=False)), shape=shape)
+
+    def draw(*values: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return truncation.quantile(prior, lower, upper, rng.random(size))
 
     def log_density(value: Any, *values: Any) -> Any:
         """A fit has NaN in the unused entries, which then count for nothing."""
         known = pt.where(pt.isnan(value), inside, value)
-        return pt.where(pt.isnan(value), 0.0, pm.logp(distribution(*values), known))
+        density = pm.logp(distribution(*values), known)
+        if truncated:
+            density -= np.log(truncation.mass(prior, lower, upper))
+            density = pt.where((known >= lower) & (known <= upper), density, -np.inf)
+        return pt.where(pt.isnan(value), 0.0, density)
 
     inside = parameter.inside(parameter.start)
     return pm.CustomDist(
         name,
         *arguments.values(),
-        dist=distribution,
+        **({"random": draw} if truncated else {"dist": distribution}),
         logp=log_density,
         support_point=lambda *_: pt.as_tensor(inside),
         default_transform=_transform(parameter),

@@ -77,11 +77,20 @@ class Prior:
         return self.parameters.get("lower", lower), self.parameters.get("upper", upper)
 
     @property
+    def location(self) -> Any:
+        return self.parameters.get("alpha" if self.distribution == "Cauchy" else "mu", 0.0)
+
+    @property
+    def width(self) -> Any:
+        """The scale argument, in whichever way it was given."""
+        given = self.parameters
+        return next((given[name] ** power for name, power in _WIDTHS.items() if name in given), 1.0)
+
+    @property
     def typical(self) -> tuple[Any, Any]:
         """A rough centre, which lies inside the support, and a rough width."""
         given, (lower, upper) = self.parameters, self.support
-        widths = [given[name] ** power for name, power in _WIDTHS.items() if name in given]
-        width = widths[0] if widths else 1.0
+        centre, width = self.location, self.width
         if self.distribution == "LogNormal":
             return (np.exp(given.get("mu", 0.0)),) * 2
         if np.isfinite(lower).all() and np.isfinite(upper).all():
@@ -90,7 +99,6 @@ class Prior:
             width = 1 / given["lam"]
         elif self.distribution == "Gamma" and "beta" in given:
             width = given["alpha"] / given["beta"]
-        centre = given.get("alpha" if self.distribution == "Cauchy" else "mu", 0.0)
         return np.where(
             centre <= lower, lower + width, np.minimum(centre, upper - width / 4)
         ), width

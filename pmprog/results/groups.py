@@ -1,6 +1,7 @@
 """A fit as ArviZ groups, and the groups that are added on request."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from pmprog.model.spec import Spec
 from pmprog.results.population import Population, Traits
 
 SAMPLE = ("chain", "draw")
-_NESTING = ("draw", "subject", "subtype", "cause", "source", "covariate", "feature", "cut", "gap")
 
 
 def arviz_order(data: xr.Dataset) -> list[str]:
@@ -23,13 +23,23 @@ def arviz_order(data: xr.Dataset) -> list[str]:
 
     In any other order `az.summary` puts the wrong labels on the entries of a matrix.
     """
+    waiting = {str(name): variable.dims for name, variable in data.data_vars.items()}
+    pairs = {pair for dims in waiting.values() for pair in combinations(dims, 2)}
+    order: list[str] = []
 
-    def place(name: str) -> tuple[int, bool, int]:
-        dims = data[name].dims
-        nesting = _NESTING.index(dims[-1]) if dims[-1] in _NESTING else len(_NESTING)
-        return nesting, "basis" not in dims, -len(dims)
+    def too_early(name: str) -> int:
+        dims = waiting[name]
+        return sum(b in dims and a not in dims[: dims.index(b)] for a, b in pairs)
 
-    return sorted(map(str, data.data_vars), key=place)
+    while waiting:
+        order.append(name := min(waiting, key=too_early))
+        dims = waiting.pop(name)
+        pairs = {(a, b) for a, b in pairs if a not in dims and b not in dims}
+    return order
+
+
+def ordered(data: xr.Dataset) -> xr.Dataset:
+    return data[arviz_order(data)]
 
 
 def is_by_subject(variable: xr.DataArray) -> bool:
@@ -62,7 +72,7 @@ def posterior(
     arrays |= {n: ((*SAMPLE, "subject", *model.traits[n].dims), x) for n, x in traits.items()}
     data = _dataset(arrays, spec.coords | {"subject": ids})
     data["tau_mean"].attrs["time"] = spec.timing.meaning
-    return data[arviz_order(data)]
+    return ordered(data)
 
 
 def sample_stats(stats: Mapping[str, np.ndarray]) -> xr.Dataset:
