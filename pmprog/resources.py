@@ -1,8 +1,10 @@
 """Memory, threads and tasks."""
 
-from collections.abc import Callable, Iterable
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial, update_wrapper
 from typing import Any
 
@@ -10,15 +12,28 @@ from pmprog.errors import InputError
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
-    """Refuse a job that needs more memory than the machine has free."""
+    """Refuse a job that needs more memory than it can get."""
     if n_bytes < 1e8:
         return
-    import psutil
+    from pmprog.memory import free_bytes
 
-    if n_bytes > (free := psutil.virtual_memory().available):
+    if n_bytes > (free := free_bytes()):
         raise InputError(
             f"{what} need {n_bytes / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free. {remedy}"
         )
+
+
+def on_fork(**hooks: Callable[[], Any]) -> None:
+    """A forked child has only the thread that forked, and must not wait for the others."""
+    if os.name == "posix":
+        os.register_at_fork(**hooks)
+
+
+def fork_safe_lock() -> threading.RLock:
+    """A lock that a fork waits for, so that the child never finds the guarded work half done."""
+    lock = threading.RLock()
+    on_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 @cache
@@ -28,9 +43,36 @@ def _pools() -> Any:
     return ThreadpoolController()
 
 
-def single_blas_thread() -> AbstractContextManager[Any]:
-    """Idle BLAS threads spin, and would take cores from the chains."""
-    return _pools().limit(limits=1)
+_BLAS_LOCK, _BLAS_LIMIT = fork_safe_lock(), ExitStack()
+_BLAS_USERS: set[object] = set()
+
+
+def _lift_blas_limit() -> None:
+    _BLAS_USERS.clear()
+    _BLAS_LIMIT.close()
+
+
+on_fork(after_in_child=_lift_blas_limit)
+
+
+@contextmanager
+def single_blas_thread() -> Iterator[None]:
+    """Idle BLAS threads spin, and would take cores from the chains.
+
+    The limit is the whole process's, so the first to enter sets it and the last to leave lifts it.
+    """
+    user = object()
+    try:
+        with _BLAS_LOCK:
+            if not _BLAS_USERS:
+                _BLAS_LIMIT.enter_context(_pools().limit(limits=1, user_api="blas"))
+            _BLAS_USERS.add(user)
+        yield
+    finally:
+        with _BLAS_LOCK:
+            _BLAS_USERS.discard(user)
+            if not _BLAS_USERS:
+                _lift_blas_limit()
 
 
 def in_threads[T, R](function: Callable[[T], R], items: Iterable[T], cores: int | None) -> list[R]:
@@ -48,8 +90,20 @@ def task(function: Callable[..., Any], *args: Any) -> Any:
     """
     import joblib
 
-    call = partial(function, *args)
-    return joblib.delayed(update_wrapper(call, function))()
+    call = update_wrapper(partial(function, *args), function)
+    # The multiprocessing backend's plain pickle cannot carry the hooks of a user's term.
+    return joblib.delayed(joblib.wrap_non_picklable_objects(call, keep_wrapper=False))()
+
+
+def task_runner(n_jobs: int) -> Any:
+    """A `joblib.Parallel` on the user's backend, or on threads.
+
+    Where the backend can, it hands over each result as it comes, which saves memory.
+    """
+    import joblib
+
+    streams = joblib.parallel.get_active_backend(prefer="threads")[0].supports_return_generator
+    return joblib.Parallel(n_jobs, prefer="threads", return_as="generator" if streams else "list")
 
 
 def kept_with_argument[T, R](build: Callable[[T], R]) -> Callable[[T], R]:

@@ -198,6 +198,7 @@ def fit(parser: ArgumentParser) -> None:
     """Fit a cohort, and write the posterior, its summaries and a report."""
     _model(parser)
     _sampling(parser)
+    parser.add_argument("--max-seconds", type=float, metavar="S", help="when to stop sampling")
 
 
 def forecast(parser: ArgumentParser) -> None:

@@ -20,6 +20,7 @@ MOST_LEVELS = 30
 NO_YES = (("No", "Yes"), ("N", "Y"), ("Absent", "Present"), ("Unchecked", "Checked"))
 _MOST_PRORATED = 0.1  # the share of a score's values that may be rounded to its steps
 _STRAY_HALVES = 0.02  # of its rarer value: so few halves do not make a yes/no feature a score
+_MOST_REVERSALS = 0.25  # for each step forward, in a feature that counts as going one way
 _MOST_PAST = 0.9  # the share of values past a detection limit at which it is on the wrong side
 _OTHER_UNITS = 20  # times the largest value seen, for a line on the 0 to 1 scale
 _STRAY = 0.5  # how far noise may carry a column with no declared ends off 0 to 1
@@ -53,6 +54,8 @@ class Outcome:
     declared: bool = False
     levels: tuple[str, ...] = ()
     """The labels that stand for 0, 1, 2, ..."""
+    one_way: bool = False
+    """Whether it is a yes/no feature or a grade that almost never went back in training."""
 
     def written(self, values: np.ndarray) -> Any:
         """Measured values as a table has them: as labels, where the feature has steps and any."""
@@ -183,6 +186,12 @@ def _check_limits(name: str, values: np.ndarray, limits: Range) -> None:
             )
 
 
+def _goes_one_way(ids: pd.Series, y: np.ndarray) -> bool:
+    known = ~np.isnan(y)
+    changes = pd.Series(y[known]).groupby(ids.to_numpy()[known]).diff().dropna()
+    return bool(len(changes) and (changes < 0).sum() <= _MOST_REVERSALS * (changes > 0).sum())
+
+
 def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool) -> Outcome:
     """Settle a feature's scale and family from its declaration and its training values."""
     limits = closed(feature.detection_limits, OPEN)
@@ -227,7 +236,9 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     if coded.any():
         _check_values(visits, outcome, cells, np.isin(cells, values[coded]))
     family, steps = _choose_family(outcome, feature, outcome.to_model(values))
-    return replace(outcome, family=family, steps=steps)
+    graded = family in ("bernoulli", "ordinal")
+    one_way = graded and _goes_one_way(visits["ID"], outcome.to_model(cells))
+    return replace(outcome, family=family, steps=steps, one_way=one_way)
 
 
 def _found(visits: pd.DataFrame, name: str, values: np.ndarray, wrong: np.ndarray) -> str:

@@ -27,6 +27,7 @@ class Diagnostics:
         worst: The population variable that is furthest from its criterion.
         n_subjects: The size of the cohort; None without subjects.
         advice: What to try when `worst` mixes badly.
+        stopped: Why sampling ended early, if it did.
     """
 
     max_rhat: float
@@ -36,6 +37,7 @@ class Diagnostics:
     worst: str = ""
     n_subjects: int | None = None
     advice: str = ""
+    stopped: str = ""
 
     @property
     def problems(self) -> list[str]:
@@ -69,7 +71,7 @@ class Diagnostics:
             )
         if self.advice and (self.max_rhat > MAX_RHAT or self.min_ess_bulk < MIN_ESS):
             found.append(self.advice)
-        return found
+        return [*found, self.stopped] if found and self.stopped else found
 
     @property
     def converged(self) -> bool:

@@ -1,7 +1,9 @@
 """Run nutpie's NUTS on a compiled log density, one chain to a core."""
 
+import math
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -15,11 +17,14 @@ import numpy as np
 from pmprog.native.code import FLOAT, INTEGER, POINTER, Array, Value, loop, when
 from pmprog.native.routines import routine
 from pmprog.native.structs import Fields, Struct
+from pmprog.resources import fork_safe_lock, on_fork, require_memory
 
 DENSITY_ARGUMENTS = INTEGER, POINTER, POINTER, POINTER, POINTER
 """`status(n, x, gradient, log_density, data)`; the status is 0, or 1 where not finite."""
 _CORES = threading.Semaphore(joblib.cpu_count())  # shared by all the fits in this process
-_IMPORTING = threading.Lock()
+_IMPORTING = fork_safe_lock()
+_STATS_BYTES = 300  # that nutpie sets aside for an iteration; if it cannot, it ends the process
+_FEWEST_DRAWS = 4  # that can be judged
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -28,6 +33,18 @@ _STATS = {
     "tree_depth": "depth",
     "acceptance_rate": "mean_tree_accept",
 }
+
+
+def _free_cores() -> None:
+    global _CORES
+    _CORES = threading.Semaphore(joblib.cpu_count())
+
+
+on_fork(after_in_child=_free_cores)
+
+
+class OutOfTime(Exception):
+    """The deadline came before every chain had a few draws."""
 
 
 class Density(NamedTuple):
@@ -49,6 +66,8 @@ class Effort:
     max_depth: int = 10
     max_step: float = 0.52
     """A U-turn takes a time of pi, so seven such steps just make one. Longer ones save nothing."""
+    deadline: float = math.inf
+    """By `time.monotonic`. A run that reaches it has fewer draws."""
 
 
 class Run(NamedTuple):
@@ -101,8 +120,12 @@ def _run_chain(
     effort: Effort,
     seed: int,
     stop: threading.Event,
+    turns: int,
 ) -> Any:
-    """The chain's statistics, or None if it is stopped."""
+    """The chain's statistics, or None if it is stopped.
+
+    It shares the time left with the chains that wait for its core, which take `turns` in all.
+    """
 
     def initial_point(seed: int) -> np.ndarray:
         # nutpie refuses a start at which any component of the gradient is exactly zero.
@@ -128,10 +151,18 @@ def _run_chain(
     settings.update({"max_step_size": effort.max_step, "exact_normal_trajectory": True})
     quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
     with _CORES:
+        if (left := effort.deadline - time.monotonic()) < 0:
+            raise OutOfTime
+        end = time.monotonic() + left / turns
         sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
         while not _finished(sampler):
             if stop.is_set():
                 return sampler.abort()
+            if time.monotonic() > end:
+                sampler.abort()
+                break
+    if recorder["seen"][0] < effort.tune + min(_FEWEST_DRAWS, effort.draws) * effort.thin:
+        raise OutOfTime
     table = sampler.take_results().get_arrow_trace()[1][0]
     return {ours: table.column(name).to_numpy()[effort.tune :] for ours, name in _STATS.items()}
 
@@ -153,12 +184,25 @@ def run_chains(
         for kept, count in zip(positions, seen, strict=True)
     ]
     iterations = effort.tune + effort.draws * effort.thin
+    size = _STATS_BYTES * iterations * len(starts)
+    require_memory(size, "The sampler's statistics", "Lower tune=, draws= or thin=.")
     stop = threading.Event()
-    with ThreadPoolExecutor(cores or joblib.cpu_count()) as pool:
+    workers = min(cores or len(starts), joblib.cpu_count())
+    turns = np.arange(len(starts))[::-1] // workers + 1
+    with ThreadPoolExecutor(workers) as pool:
         try:
             seeds = rng.integers(2**62, size=len(starts)).tolist()
             jobs = [
-                pool.submit(_run_chain, densities[i], recorders[i], starts[i], effort, seed, stop)
+                pool.submit(
+                    _run_chain,
+                    densities[i],
+                    recorders[i],
+                    starts[i],
+                    effort,
+                    seed,
+                    stop,
+                    int(turns[i]),
+                )
                 for i, seed in enumerate(seeds)
             ]
             while wait(jobs, 0.1, FIRST_EXCEPTION).not_done:
@@ -169,10 +213,11 @@ def run_chains(
             tables = [job.result() for job in jobs]
         finally:
             stop.set()
-    if (seen != iterations).any():
+    if (seen != iterations).any() and math.isinf(effort.deadline):
         raise RuntimeError(f"nutpie reported {seen.ravel()} of {iterations} draws")
-    stats = {name: np.stack([table[name] for table in tables]) for name in _STATS}
-    return Run(positions, thin_stats(stats, effort.thin))
+    kept = min(len(table["energy"]) for table in tables) // effort.thin
+    stats = {n: np.stack([table[n][: kept * effort.thin] for table in tables]) for n in _STATS}
+    return Run(np.ascontiguousarray(positions[:, :kept]), thin_stats(stats, effort.thin))
 
 
 def thin_stats(stats: dict[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:

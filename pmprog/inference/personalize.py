@@ -8,7 +8,6 @@ through the population's draws and needs only a few steps to settle under each.
 import math
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 
 from pmprog.data.cohort import Cohort
@@ -19,7 +18,7 @@ from pmprog.inference.walks import Frame, Steps, walk
 from pmprog.model.composition import define
 from pmprog.model.declarations import Values
 from pmprog.model.spec import Spec
-from pmprog.resources import task
+from pmprog.resources import task, task_runner
 
 ENOUGH = 0.7
 """The effective share of the draws that every subject must reach."""
@@ -85,7 +84,6 @@ def personalize(
     )
     traits = np.empty((len(flats), len(cohort), len(model.trait_labels)))
     result = Personalized(traits, np.empty(len(cohort)), np.empty(len(cohort)))
-    parallel = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator")
-    for group, part in zip(groups, parallel(tasks), strict=True):
+    for group, part in zip(groups, task_runner(-1)(tasks), strict=True):
         traits[:, group], result.ess[group], result.log_evidence[group] = part
     return result

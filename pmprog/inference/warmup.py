@@ -1,13 +1,19 @@
 """Fitting the working coordinates to the posterior: by optimisation first, then from draws."""
 
+import math
+import time
+
 import numpy as np
 
 from pmprog.inference import sites, symmetry
 from pmprog.inference.posterior import Posterior
 from pmprog.model.declarations import Values
+from pmprog.resources import in_threads
 
 _NEWTON_STEPS = 25
 _CURVATURE_DRAWS = 4
+_MOST_FOR_NEWTON = 300  # population coordinates
+_CLIMBS = 40
 
 
 def first_flat(posterior: Posterior, point: Values) -> np.ndarray:
@@ -42,11 +48,18 @@ def _rebase(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
     return u
 
 
-def _objective(posterior: Posterior, positions: np.ndarray, shift: np.ndarray) -> float:
-    """The mean log density over positions that all move by `shift`."""
+def _objective(
+    posterior: Posterior, positions: np.ndarray, shift: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The mean log density, and its gradient, over positions that all move by `shift`.
+
+    An edited graph's density calls back into Python, and in the main thread that would swallow a
+    Ctrl-C. So it runs in another.
+    """
     moved = positions.copy()
     moved[:, : posterior.size] += shift
-    return sum(posterior.log_density(x)[0] for x in moved) / len(moved)
+    values, gradients = zip(*in_threads(posterior.log_density, moved, 1), strict=True)
+    return sum(values) / len(moved), np.mean(gradients, 0)[: posterior.size]
 
 
 def _spread(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,20 +82,44 @@ def _spread(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, np
 def _newton_step(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, float]:
     """Move `location` uphill. Returns the spread there and the gain in log density."""
     value, (spread, gradient) = (
-        _objective(posterior, positions, np.zeros(posterior.size)),
+        _objective(posterior, positions, np.zeros(posterior.size))[0],
         _spread(posterior, positions),
     )
     step = np.nan_to_num(spread @ (spread @ gradient))
     step /= max(1.0, np.abs(step).max())
     for length in 0.5 ** np.arange(10):
-        if (gain := _objective(posterior, positions, length * step) - value) > 0:
+        if (gain := _objective(posterior, positions, length * step)[0] - value) > 0:
             posterior.location += length * step * posterior.scale
             return spread, gain
     return spread, 0.0
 
 
+def _quasi_newton_steps(posterior: Posterior, positions: np.ndarray) -> float:
+    """Move `location` uphill with no curvature, which takes a gradient for each coordinate.
+
+    Returns the gain in log density.
+    """
+    from scipy.optimize import Bounds, minimize
+
+    def loss(shift: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _objective(posterior, positions, shift)
+        return -value, -gradient
+
+    start, options = np.zeros(posterior.size), {"maxfun": _CLIMBS}
+    before = loss(start)[0]
+    best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=Bounds(-1, 1), options=options)
+    if not best.fun < before:
+        return 0.0
+    posterior.location += best.x * posterior.scale
+    return before - best.fun
+
+
 def approach(
-    posterior: Posterior, flat: np.ndarray, chains: int, rng: np.random.Generator
+    posterior: Posterior,
+    flat: np.ndarray,
+    chains: int,
+    rng: np.random.Generator,
+    deadline: float = math.inf,
 ) -> np.ndarray:
     """From a flat row, alternate sites and population. Returns a position for each chain.
 
@@ -91,15 +128,21 @@ def approach(
     """
     z = rng.standard_normal(posterior.subjects.shape).ravel()
     positions = np.column_stack([np.zeros((2, posterior.size)), [z, -z]])
+    is_large = posterior.size > _MOST_FOR_NEWTON
     for step in range(_NEWTON_STEPS):
         _rebase(posterior, flat[None], np.zeros((1, 0, posterior.subjects.shape[1])))
         sites.improve_sites(
             posterior.subjects, posterior.flat_at(posterior.location), rng, 1 if step else 4
         )
-        spread, gain = _newton_step(posterior, positions)
+        if is_large:
+            gain = _quasi_newton_steps(posterior, positions)
+        else:
+            spread, gain = _newton_step(posterior, positions)
         flat = posterior.flat_at(posterior.location)
-        if step >= 5 and gain < 1 + 0.002 * len(z):
+        if (step >= 5 and gain < 1 + 0.002 * len(z)) or time.monotonic() > deadline:
             break
+    if is_large:
+        spread = _spread(posterior, positions)[0]
     sites.fit_skew(posterior.subjects, flat)
     posterior.whitening[:] = posterior.scale[:, None] * spread
     return rng.standard_normal((chains, positions.shape[1]))

@@ -3,7 +3,6 @@
 import ctypes
 import inspect
 import json
-import threading
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +12,9 @@ import llvmlite.binding as llvm
 
 from pmprog.native import cache, code
 from pmprog.native.special import link_scipy
+from pmprog.resources import fork_safe_lock
 
-_LOCK = threading.RLock()
+_LOCK = fork_safe_lock()
 _UNARY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 

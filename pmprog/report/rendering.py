@@ -14,6 +14,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from pmprog import __version__
+from pmprog.resources import fork_safe_lock
 from pmprog.results.files import PathLike, write_text
 
 _STYLE = {
@@ -26,6 +27,7 @@ _STYLE = {
     "svg.hashsalt": "pmprog",
 }
 _PAGE, _RIGHT, _BOTTOM = 10.0, 0.15, 0.62  # inches
+_DRAWING = fork_safe_lock()  # matplotlib's settings and fonts are the whole process's
 
 
 class Frame(NamedTuple):
@@ -63,7 +65,7 @@ class Image(NamedTuple):
 def _style() -> Iterator[None]:
     """The same look whatever the user's matplotlib settings."""
     defaults: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
-    with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
+    with _DRAWING, matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
         # The browser sets the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
