@@ -100,12 +100,13 @@ def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> 
     folder = _reserve_folder(args, *_FIT_FILES)
     result = model.fit(prepared, **arguments(model.fit, chosen))
     if reason := result.unpublishable:
-        warnings.warn(f"model.nc is not written; forecast from fit.nc. {reason}", stacklevel=1)
-    publish = None if reason else result.publish
+        held_back = "model.nc is not written, nor is summary.csv; use fit.nc and report.html."
+        warnings.warn(f"{held_back} {reason}", stacklevel=1)
     with progress() as step:
         step("Writing the results")
         summary, subjects = result.summary(), result.subjects.summary()
-        written = folder.fill(result.save, publish, _csv(summary), _csv(subjects), result.report)
+        shared = (None, None) if reason else (result.publish, _csv(summary))
+        written = folder.fill(result.save, *shared, _csv(subjects), result.report)
     main = summary[summary.index.str.match("(tau|xi)_")]
     print(f"{result}\n\n{_show(main)}\n\n{written}")
     return result.diagnostics

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmprog.data.cells import NUMBER, as_text, cell_text
 from pmprog.data.codes import DIGIT_CODES, far_codes, suspected_codes, warn_of_near_codes
+from pmprog.data.disclosure import FEWEST, shared_range, subjects_behind
 from pmprog.data.names import fold, tidy
 from pmprog.data.options import OptionError
 from pmprog.errors import InputError
@@ -77,12 +78,23 @@ def check_new(column: pd.Series, source: Mapping[str, Any]) -> None:
         _refuse_codes(column, coded | column.isin(source.get("codes", ())))
 
 
-def _check_numbers(column: pd.Series) -> list[int]:
-    """Refuse codes. Returns the small ones that could only be codes in a new subject too."""
+def _check_numbers(column: pd.Series) -> None:
     _refuse_codes(column, suspected_codes(column.to_numpy()))
     warn_of_near_codes(str(column.name), column.to_numpy())
+
+
+def _extremes(low: float, high: float, zeros: float) -> dict[str, Any]:
+    """What follows from a column's ends. `codes` are small numbers that it could not hold."""
     small = np.array([-1, *DIGIT_CODES])
-    return small[far_codes(small, column.min(), column.max())].tolist()
+    codes = small[far_codes(small, low, high)].tolist()
+    signs = {"positive": bool(low >= 0 and not zeros), "signed": bool(low < 0)}
+    return {"zeros": float(zeros), "codes": codes} | signs
+
+
+def published_source(source: Mapping[str, Any]) -> dict[str, Any]:
+    """A description from `describe`, without what only a few subjects decide."""
+    kept = {key: value for key, value in source.items() if key not in ("subjects", "shared")}
+    return kept | source.get("shared", {})
 
 
 def _check_levels(column: pd.Series, levels: Sequence[Any]) -> None:
@@ -104,7 +116,8 @@ def describe(column: pd.Series, categorical: bool, transformed: bool) -> dict[st
     `kind` is `category` or `binary`, with `levels` and `shares`, or else `number`. That has `mean`,
     `sd`, `positive` (every value is), `signed` (some value is negative), the share of `zeros`,
     its `codes` and, if it is transformed and not signed, `logs`: the mean and SD of the logarithms
-    above zero.
+    above zero. For publishing, it counts the `subjects` behind these, and `shared` has the entries
+    that differ once the few subjects at each end are left out.
     """
     numbers = column.dtype.kind == "f"
     shares = (column if numbers else column.astype(str)).value_counts(normalize=True).sort_index()
@@ -117,15 +130,20 @@ def describe(column: pd.Series, categorical: bool, transformed: bool) -> dict[st
     if categorical or not numbers:
         _check_levels(column, values)
         return {"kind": "category", **levels}
-    codes = _check_numbers(column)
+    _check_numbers(column)
     mean, sd = float(column.mean()), float(column.std(ddof=0))
     if values in ([0, 1], [1, 2]):
         return {"kind": "binary", "mean": mean, **levels}
-    found = {"kind": "number", "mean": mean, "sd": sd, "zeros": shares.get(0, 0.0), "codes": codes}
+    zeros, cells = shares.get(0, 0.0), column.to_numpy()
+    own = _extremes(values[0], values[-1], zeros)
+    low, high = shared_range(cells)
+    shared = _extremes(low, high, zeros if np.count_nonzero(cells == 0) >= FEWEST else 0.0)
+    found = {"kind": "number", "mean": mean, "sd": sd, **own, "subjects": subjects_behind(cells)}
+    found["shared"] = {key: value for key, value in shared.items() if value != own[key]}
     if transformed and values[0] >= 0:
         logs = np.log(column[column > 0].to_numpy())
         found["logs"] = [float(logs.mean()), float(logs.std())]
-    return found | {"positive": values[0] > 0, "signed": values[0] < 0}
+    return found
 
 
 def draw(source: Mapping[str, Any], size: int, rng: np.random.Generator) -> Any:

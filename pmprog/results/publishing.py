@@ -1,0 +1,190 @@
+"""The one rule of publishing: nothing in the file rests on fewer than five subjects.
+
+What predictions need cannot be changed, so `refusal` counts the subjects behind each such part.
+What serves only to check new tables and to simulate, `published_spec` works out again without the
+few who stand out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.data.disclosure import FEWEST, shared_range, subjects_behind
+from pmprog.data.grouping import trends
+from pmprog.data.levels import published_source
+from pmprog.data.names import fold
+from pmprog.data.outcomes import Range, rounded_range
+from pmprog.model.regression import determining
+from pmprog.model.spec import Spec
+from pmprog.results.subjects import Subjects
+
+_LEAVE_OUT = "Leave that feature out"
+_MOST_NAMED = 8
+
+
+class Part(NamedTuple):
+    """Something that a published model holds. With no subject behind it, it is only its prior."""
+
+    name: str
+    subjects: int
+    remedy: str
+
+
+def _cohort(cohort: Cohort) -> Iterator[Part]:
+    """Behind every summary of the whole cohort, such as its times or a prior's scale."""
+    yield Part("The model", int(cohort.counts.any(1).sum()), "Add subjects")
+    behind = subjects_behind(cohort.time, cohort.subject)
+    yield Part("The spread of the visit times", behind, "Correct or leave out the odd times")
+    returning = int((np.diff(cohort.bounds) > 1).sum())
+    yield Part("The spacing of visits", returning, "Keep only first visits, or add follow-up")
+
+
+def _features(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind a feature's scale and parameters, and any prior made from its levels or slopes."""
+    for name, y in zip(spec.names, cohort.y.T, strict=True):
+        yield Part(f"The level of {name!r}", subjects_behind(y, cohort.subject), _LEAVE_OUT)
+        _, slope, leverage = trends(cohort.subject, cohort.time, y)
+        change = np.abs(slope * np.sqrt(leverage))[leverage > 0]
+        changing = int((change > 1e-9).sum()) or len(change)
+        yield Part(f"The slope of {name!r}", changing, _LEAVE_OUT)
+
+
+def _covariates(spec: Spec, size: int) -> Iterator[Part]:
+    """Behind the summaries of the columns that the formula reads."""
+    for name, source in (spec.covariates.sources if spec.covariates else {}).items():
+        for level, share in zip(source.get("levels", ()), source.get("shares", ()), strict=True):
+            remedy = "Merge it with another, or leave out its subjects"
+            yield Part(f"The level {level!r} of {name!r}", round(share * size), remedy)
+        if source["kind"] == "number":
+            nonzero = round((1 - source.get("zeros", 0)) * size)
+            behind = min(nonzero, source.get("subjects", size))
+            remedy = "Leave it out, or cap its outlying values"
+            yield Part(f"The spread of {name!r}", behind, remedy)
+
+
+def _regressors(spec: Spec, cohort: Cohort) -> dict[str, np.ndarray]:
+    """By name, the columns with a value a subject that the model has coefficients for."""
+    return {spec.covariates.formula: cohort.x} if spec.covariates else {}
+
+
+def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind the coefficients: of all subjects, of those with values, and of each feature's."""
+    if not (columns := _regressors(spec, cohort)):
+        return
+    x, measured = np.column_stack(list(columns.values())), cohort.counts > 0
+    groups = {"": np.ones(len(x), bool), " on the course": measured.any(1)}
+    groups |= {f" on {name!r}": rows for name, rows in zip(spec.names, measured.T, strict=True)}
+    for where, rows in groups.items():
+        if len(few := cohort.ids[rows][determining(x[rows])]):
+            name = f"An effect of {' + '.join(columns)!r}{where}"
+            remedy = (
+                f"It is decided by {', '.join(map(repr, few))} alone. Merge their level with "
+                "another, or leave out an interaction, a covariate in which they stand out or a "
+                "feature that few of them have"
+            )
+            yield Part(name, len(few), remedy)
+            return
+
+
+def _columns(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind the effects of what terms read at each visit."""
+    for column, values in cohort.columns.items():
+        readers = [term for term in spec.user_terms if column in term.column_names.values()]
+        changed = {name for term in readers for name in term.features or spec.names}
+        for name, y in zip(spec.names, cohort.y.T, strict=True):
+            if name in changed or not readers:
+                behind = subjects_behind(np.where(np.isnan(y), np.nan, values), cohort.subject)
+                yield Part(f"The effect of {column!r} on {name!r}", behind, "Leave that column out")
+
+
+def _causes(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    if spec.causes and cohort.events:
+        for position, label in enumerate(spec.causes.labels or spec.causes.codes):
+            events = int((cohort.events.cause == position).sum())
+            remedy = "Merge that cause with another, or count it as censored"
+            yield Part(f"The hazard of event {label!r}", events, remedy)
+
+
+def _subtypes(subjects: Subjects) -> Iterator[Part]:
+    """A subtype's centre is a mean weighted by the chances of belonging, so it rests on as many as
+    the heaviest weight goes into the whole. One to which nobody probably belongs describes nobody.
+    """
+    if subjects.population.spec.n_subtypes > 1:
+        for subtype, chance in enumerate(subjects.subtype_probabilities().to_numpy().T):
+            members = round(chance.sum() / chance.max()) if chance.max() > 0.5 else 0
+            yield Part(f"Subtype {subtype}", members, "Fit fewer subtypes")
+
+
+def parts(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Every part whose subjects can be counted before sampling."""
+    yield from _cohort(cohort)
+    yield from _features(spec, cohort)
+    yield from _covariates(spec, len(cohort))
+    yield from _effects(spec, cohort)
+    yield from _columns(spec, cohort)
+    yield from _causes(spec, cohort)
+
+
+def refusal(spec: Spec, cohort: Cohort, fitted: Subjects | None = None) -> str | None:
+    """Why the model cannot be published, if it cannot. Subtypes are known once it is `fitted`."""
+    found = [*parts(spec, cohort), *(_subtypes(fitted) if fitted else ())]
+    lines = [
+        f"{part.name} rests on {part.subjects} subject(s). {part.remedy}."
+        for part in found
+        if 0 < part.subjects < FEWEST
+    ]
+    if not lines:
+        return None
+    rule = (
+        f"Nothing that is published may rest on fewer than {FEWEST} subjects, since it could give "
+        "their values away. Change the following, and fit again."
+    )
+    more = [f"There are {len(lines) - _MOST_NAMED} more."] if len(lines) > _MOST_NAMED else []
+    return "\n- ".join([rule, *lines[:_MOST_NAMED], *more])
+
+
+def few_entries_differ(cohort: Cohort) -> bool:
+    """As when all but two enter at time 0. Summaries of entry times would then be those two's."""
+    return subjects_behind(cohort.first_time) < FEWEST
+
+
+def _reading(reading: dict[str, Any]) -> dict[str, Any]:
+    """Without the table of subjects, or a choice of rows by their IDs."""
+    ids = {"id", fold(reading.get("id", "ID"))}
+    kept = {key: value for key, value in reading.items() if key != "subjects"}
+    if where := kept.get("where"):
+        kept["where"] = {name: x for name, x in where.items() if fold(name) not in ids} or None
+    return kept
+
+
+def published_spec(spec: Spec, cohort: Cohort | None) -> Spec:
+    """`spec` with ranges and summaries that leave out the few subjects who stand out in them."""
+    spec = replace(spec, reading=_reading(spec.reading))
+    if cohort is None:
+        return spec
+
+    def seen(values: np.ndarray) -> Range:
+        return rounded_range(shared_range(values, cohort.subject))
+
+    timing = replace(spec.timing, seen=seen(cohort.time))
+    if few_entries_differ(cohort):
+        entry = float(np.median(cohort.first_time))
+        timing = replace(timing, entry_mean=entry, entry_sd=0.0, entry_effect=())
+    outcomes = zip(spec.outcomes, cohort.y.T, strict=True)
+    covariates, causes = spec.covariates, spec.causes
+    if covariates:
+        sources = {name: published_source(s) for name, s in covariates.sources.items()}
+        covariates = replace(covariates, sources=sources)
+    if causes:
+        without_end = causes.without_end if causes.without_end >= FEWEST else 0
+        causes = replace(causes, visit_times=timing.seen, without_end=without_end)
+    return replace(
+        spec,
+        timing=timing,
+        outcomes=tuple(replace(o, seen=seen(o.to_user(y).round(9))) for o, y in outcomes),
+        covariates=covariates,
+        causes=causes,
+    )
