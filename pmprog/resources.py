@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial, update_wrapper
 from typing import Any
 
+import filelock  # noqa: F401  # first, so that a fork waits for LOADING before it stops file locks
+
 from pmprog.errors import InputError
 
 
@@ -34,6 +36,10 @@ def fork_safe_lock() -> threading.RLock:
     lock = threading.RLock()
     on_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
     return lock
+
+
+LOADING = fork_safe_lock()
+"""Held while a fit imports or compiles. A child would wait for ever on a half-imported module."""
 
 
 @cache

@@ -17,12 +17,11 @@ import numpy as np
 from pmprog.native.code import FLOAT, INTEGER, POINTER, Array, Value, loop, when
 from pmprog.native.routines import routine
 from pmprog.native.structs import Fields, Struct
-from pmprog.resources import fork_safe_lock, on_fork, require_memory
+from pmprog.resources import LOADING, on_fork, require_memory
 
 DENSITY_ARGUMENTS = INTEGER, POINTER, POINTER, POINTER, POINTER
 """`status(n, x, gradient, log_density, data)`; the status is 0, or 1 where not finite."""
 _CORES = threading.Semaphore(joblib.cpu_count())  # shared by all the fits in this process
-_IMPORTING = fork_safe_lock()
 _STATS_BYTES = 300  # that nutpie sets aside for an iteration; if it cannot, it ends the process
 _FEWEST_DRAWS = 4  # that can be judged
 _STATS = {
@@ -96,7 +95,7 @@ def _record(n: Value, n_out: Value, x: Value, out: Value, data: Value) -> None:
 def _nutpie() -> Any:
     """nutpie's compiled core. Its Python package would import plotting, for over a second."""
     name = "nutpie._lib"
-    with _IMPORTING:
+    with LOADING:
         if name not in sys.modules:
             package: Any = find_spec("nutpie")
             spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)

@@ -12,9 +12,8 @@ import llvmlite.binding as llvm
 
 from pmprog.native import cache, code
 from pmprog.native.special import link_scipy
-from pmprog.resources import fork_safe_lock
+from pmprog.resources import LOADING
 
-_LOCK = fork_safe_lock()
 _UNARY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
@@ -58,7 +57,7 @@ def load(description: str, write: Callable[[], tuple[str, Any]]) -> Loaded:
         source, notes = write()
         return json.dumps(notes).encode() + b"\n" + _object_code(source)
 
-    with _LOCK:
+    with LOADING:
         if description not in _LOADED:
             notes, _, object_code = cache.cached(description, build).partition(b"\n")
             link_scipy(object_code)
