@@ -1,10 +1,12 @@
 """The progression models, as users meet them."""
 
+import math
+import time
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pmprog.arguments import fraction, whole
+from pmprog.arguments import fraction, positive, whole
 from pmprog.errors import InputError
 from pmprog.model import curves
 from pmprog.model.composition import define
@@ -13,6 +15,7 @@ from pmprog.model.overrides import prior_table
 from pmprog.model.preparation import Prepared, Settings, prepare
 from pmprog.model.priors import Prior
 from pmprog.progress import progress as progress_bar
+from pmprog.resources import LOADING
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -99,6 +102,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         target_accept: float = 0.8,
         thin: int = 1,
         max_rounds: int = 8,
+        max_seconds: float | None = None,
         cores: int | None = None,
         progress: bool = True,
     ) -> "Fit":
@@ -115,9 +119,12 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             target_accept: NUTS's target acceptance. It is raised after a divergence.
             thin: NUTS iterations for each draw kept.
             max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
+            max_seconds: When to stop sampling and return the draws so far, with their verdict.
             cores: How many chains run at once; by default, one on each core.
             progress: Whether to show progress on standard error.
         """
+        seconds = math.inf if max_seconds is None else positive("max_seconds", max_seconds)
+        deadline = time.monotonic() + seconds
         lengths = whole("tune", tune), whole("draws", draws, 4)
         thin = whole("thin", thin)
         chains, rounds = whole("chains", chains, 1), whole("max_rounds", max_rounds, 1)
@@ -130,12 +137,14 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             graph = self.build_model(visits)
         with progress_bar(progress) as step:
             step("Loading the sampler (it compiles on first use)")
-            from pmprog.inference import engine
-            from pmprog.inference.nuts import Effort
-            from pmprog.results.assembly import assemble
+            with LOADING:
+                from pmprog.inference import engine
+                from pmprog.inference.nuts import Effort
+                from pmprog.results.assembly import assemble
 
             point = starting_point(spec, self._initial(prepared, rng))
-            budget = engine.Budget(chains, Effort(*lengths, target_accept, thin), rounds, cores)
+            effort = Effort(*lengths, target_accept, thin, deadline=deadline)
+            budget = engine.Budget(chains, effort, rounds, cores)
             edited = None
             if graph is not None:
                 from pmprog.inference.edits import EditedGraph

@@ -1,5 +1,6 @@
 """Sampling a progression model: warm up in stages, then draw until the chains converge."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from pmprog.data.cohort import Cohort
 from pmprog.inference import symmetry, warmup
 from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.evaluator import Correction
-from pmprog.inference.nuts import Effort, run_chains
+from pmprog.inference.nuts import Effort, OutOfTime, run_chains
 from pmprog.inference.posterior import Posterior
 from pmprog.inference.rounds import Draws, sample_until_converged
 from pmprog.model.composition import define
@@ -70,19 +71,27 @@ class _Chains:
     def warm_up(self, flat: np.ndarray) -> None:
         """Short runs, until every coordinate is near standard normal."""
         self.step("Fitting the starting point")
-        self.positions = warmup.approach(self.posterior, flat, self.budget.chains, self.rng)
+        deadline = self.budget.effort.deadline
+        self.positions = warmup.approach(
+            self.posterior, flat, self.budget.chains, self.rng, deadline
+        )
         for stage in range(_MOST_STAGES):
-            self.run(
+            self.warm_draws = self.run(
                 replace(_STAGE, target_accept=min(self.budget.effort.target_accept, 0.8)),
                 f"Warming up, stage {stage + 1}",
             )
-            if self.settled:
+            if self.settled or time.monotonic() > deadline:
                 break
 
     def next_round(self, effort: Effort) -> Draws:
         self.rounds += 1
         again = f", round {self.rounds} of at most {self.budget.rounds}: not converged yet"
-        return self.run(effort, "Sampling" + again * (self.rounds > 1))
+        try:
+            return self.run(effort, "Sampling" + again * (self.rounds > 1))
+        except OutOfTime:
+            if self.rounds > 1:
+                raise
+            return self.warm_draws  # too few to pass for converged
 
     def run(self, effort: Effort, name: str) -> Draws:
         advance = self.step(name)
@@ -101,8 +110,9 @@ class _Chains:
         # Among many subjects some always have long tails, so they are allowed more.
         self.settled = distance[: self.posterior.size].max() < 3 and distance.max() < 6
         flats, traits = self.posterior.decode(run.positions)
-        count = min(effort.draws, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
-        kept = np.linspace(effort.draws - 1, 0, count).astype(int)[::-1]
+        length = flats.shape[1]
+        count = min(length, int(np.clip(_REFRESH_BYTES / traits[:, 0].nbytes, 30, 200)))
+        kept = np.linspace(length - 1, 0, count).astype(int)[::-1]
         chains = _moving(run.stats["step_size"].mean(1))[:, None]
         self.recent = flats[chains, kept], traits[chains, kept]
         return Draws({"flats": flats, "traits": traits}, run.stats)

@@ -9,7 +9,18 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from pmprog.native.code import FLOAT, LANES, POINTER, Value, Variable, call, convert, loop, where
+from pmprog.native.code import (
+    FLOAT,
+    INTEGER,
+    LANES,
+    POINTER,
+    Value,
+    Variable,
+    call,
+    convert,
+    loop,
+    where,
+)
 from pmprog.native.routines import routine
 from pmprog.native.special import log
 from pmprog.native.structs import Fields
@@ -131,7 +142,7 @@ class _Steps:
             c.trial[block, j] = c.u[block, j]
         for block in loop(self.n_blocks):
             w.energy_thresholds[draw, step, block] -= kinetic(block)
-        for leap in loop(LEAPFROG_STEPS + 1):
+        for leap in loop(convert(LEAPFROG_STEPS + 1, INTEGER)):
             self.evaluate(self.target.gradient, self.target.gradient_table)
             more = leap < LEAPFROG_STEPS
             share = where(leap > 0, where(more, 1.0, 0.5), 0.5)

@@ -60,6 +60,7 @@ class PopulationCoordinates:
         self.scale = self.slots.pack(scales)[self.free]
         """Roughly the prior's spread along each coordinate."""
         self.log_prior = self._log_jacobian + sum(map(self._log_prior, self._priors))
+        self.log_prior += sum(model.log_priors.values())
         self._resolved: dict[str, Expr] = {}
 
     def _constant(self, name: str, value: Any, dims: tuple[str, ...]) -> Expr:

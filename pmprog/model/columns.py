@@ -8,11 +8,11 @@ import pandas as pd
 
 from pmprog.data.cohort import Cohort
 from pmprog.data.columns import describe_row, numeric_column
+from pmprog.data.disclosure import FEWEST
 from pmprog.errors import InputError
 from pmprog.model.term import Term
 
 _GROUPS = 10
-_FEWEST = 5  # subjects behind any published number
 
 
 def read_columns(
@@ -55,10 +55,10 @@ def _levels(values: np.ndarray, subject: np.ndarray) -> tuple[float, ...]:
     order = np.argsort(values, kind="stable")
     for count in range(min(_GROUPS, len(values)), 0, -1):
         groups = np.array_split(order, count)
-        if all(len(set(subject[group])) >= _FEWEST for group in groups):
+        if all(len(set(subject[group])) >= FEWEST for group in groups):
             middles = [values[group[len(group) // 2]] for group in groups]
             return tuple(
-                float(x if len(set(subject[values == x])) >= _FEWEST else values[group].mean())
+                float(x if len(set(subject[values == x])) >= FEWEST else values[group].mean())
                 for x, group in zip(middles, groups, strict=True)
             )
     return ()

@@ -134,6 +134,8 @@ class Structure:
     """Each has its dimensions after the subject's, and a function that reads it."""
     likelihood: Formula | None = None
     """A subject's log density of anything but the features."""
+    log_prior: Formula | None = None
+    """A further log density of the population, which joins its parameters' priors."""
     working: Mapping[str, Derived] = field(default_factory=dict)
     """Better variables to sample than the `replaced` parameters, with a constant Jacobian."""
     replaced: Mapping[str, Formula] = field(default_factory=dict)

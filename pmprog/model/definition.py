@@ -93,6 +93,12 @@ class Definition:
         return {name: self.scope.call(variable.formula) for name, variable in declared.items()}
 
     @cached_property
+    def log_priors(self) -> dict[str, Expr]:
+        """By term, what it adds to the parameters' own priors."""
+        given = {term.name: term.structure and term.structure.log_prior for term in self.terms}
+        return {name: self.scope.call(formula) for name, formula in given.items() if formula}
+
+    @cached_property
     def logit(self) -> Expr:
         return self.by_feature(lambda measurement: measurement.logit)
 
@@ -127,7 +133,7 @@ class Definition:
     def split_traits(self, rows: np.ndarray) -> Values:
         """Views by name of an array whose last axis runs along `trait_labels`."""
         return {
-            name: rows[..., trait.place].reshape(*rows.shape[:-1], *self.shape(trait.dims))
+            name: rows[..., trait.place].reshape(rows.shape[:-1] + self.shape(trait.dims))
             for name, trait in self.traits.items()
         }
 

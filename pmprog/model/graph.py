@@ -37,7 +37,7 @@ def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
         tensors.name_at_visits("logit", model.logit)
         for name, measurement in model.measurements.items():
             _observe(name, measurement, tensors, cohort)
-        for name, formula in model.likelihoods.items():
+        for name, formula in (model.likelihoods | model.log_priors).items():
             pm.Potential(name, tensors.by_subject(formula).array)
     return graph
 

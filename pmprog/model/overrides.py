@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmprog.errors import InputError
+from pmprog.model import truncation
 from pmprog.model.definition import Definition
 from pmprog.model.priors import Prior
 
@@ -36,7 +37,8 @@ def _check(model: Definition, name: str) -> None:
         raise InputError(f"The prior on {name} must be the same for every {model.mixture.dim}.")
     if name in model.replaced and np.isfinite([lower, upper]).any():
         raise InputError(f"The prior on {name} must allow every real number, as Normal does.")
-    if (lower >= upper).any():
+    is_cut = truncation.is_truncated(prior, (lower, upper))
+    if (lower >= upper).any() or (is_cut and not truncation.mass(prior, lower, upper).all()):
         raise InputError(f"The prior on {name} allows no possible value.")
 
 

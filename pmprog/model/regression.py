@@ -82,8 +82,3 @@ def principal_axes(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     variances, axes = np.linalg.eigh(np.einsum("dis,djs->ij", draws, draws) / len(draws))
     axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(0)[None], 0))
     return np.sqrt(np.maximum(variances[::-1], 0)), axes[:, ::-1]
-
-
-def lone(x: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """Who is `determining` among those who were `measured`."""
-    return np.isin(range(len(x)), np.flatnonzero(measured)[determining(x[measured])])

@@ -1,11 +1,20 @@
 """The ArviZ groups for checking a fit, which are large and so computed on request."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
+from pmprog.compile.arrays import DRAW
+from pmprog.compile.expressions import FEATURE
+from pmprog.model.composition import define
+from pmprog.model.definition import Definition
 from pmprog.resources import require_memory
 from pmprog.results import groups
 from pmprog.results.subjects import Subjects
+
+_SURPLUS = 5  # prior draws for each one kept
+_HUGE = 1e100  # products of larger numbers overflow
 
 
 def _check_size(subjects: Subjects, draws: int) -> None:
@@ -44,6 +53,25 @@ def log_likelihood(subjects: Subjects, idata: xr.DataTree) -> xr.Dataset:
     )
 
 
+def _allowed(
+    model: Definition, drawn: xr.Dataset, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The positions of `count` draws, chosen by the `log_priors`, which PyMC's draws ignore.
+
+    Those are passed over in which a heavy tail, as of a Cauchy on a logarithm, overflows.
+    """
+    values = {str(name): x.values[0] for name, x in drawn.data_vars.items()}
+    evaluate = model.evaluator(values)
+    with np.errstate(all="ignore"):
+        log_weights = sum(evaluate(formula).along([DRAW]) for formula in model.log_priors.values())
+        for x in (*values.values(), evaluate(model.scope["slope"]).along([DRAW, FEATURE])):
+            log_weights = np.where(
+                (np.abs(x) < _HUGE).reshape(len(x), -1).all(1), log_weights, -np.inf
+            )
+    noise = rng.gumbel(size=drawn.sizes["draw"])
+    return np.sort(np.argsort(-(log_weights + noise))[:count])
+
+
 def prior(
     subjects: Subjects, idata: xr.DataTree, draws: int, seed: int | None
 ) -> tuple[xr.Dataset, xr.Dataset]:
@@ -54,14 +82,21 @@ def prior(
 
     from pmprog.model.graph import build_graph
 
-    _check_size(subjects, draws)
     spec, cohort = subjects.population.spec, subjects.cohort
+    _check_size(subjects, draws)
     if spec.edit and spec.edit.changed:
         raise spec.edit.refusal("draw from its prior")
-    with warnings.catch_warnings():
-        # The event's term weighs observed events, and has no part in the prior.
+    graph, rng = build_graph(spec, cohort), np.random.default_rng(seed)
+    names = [variable.name for variable in (*graph.free_RVs, *graph.deterministics)]
+    # By NumPy's generators: Numba's raise an error at extreme values, and would need compiling.
+    options: Any = {"model": graph, "random_seed": rng, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        # An event's term has no part in the prior, and `_allowed` heeds the others.
         warnings.filterwarnings("ignore", "The effect of Potentials")
-        warnings.filterwarnings("ignore", "Numba will use object mode")
-        tree = pm.sample_prior_predictive(draws, model=build_graph(spec, cohort), random_seed=seed)
-    y = groups.merge_cells(spec, cohort, tree["prior_predictive"], counts=True)
-    return tree["prior"].to_dataset(), groups.by_cell(y, idata["observed_data"].to_dataset())
+        tree = pm.sample_prior_predictive(_SURPLUS * draws, var_names=names, **options)
+        drawn = tree["prior"].to_dataset()
+        drawn = drawn.isel(draw=_allowed(define(spec), drawn, draws, rng))
+        drawn = drawn.assign_coords(draw=np.arange(draws))
+        tree = pm.sample_posterior_predictive(drawn, progressbar=False, **options)
+    y = groups.merge_cells(spec, cohort, tree["posterior_predictive"], counts=True)
+    return groups.ordered(drawn), groups.by_cell(y, idata["observed_data"].to_dataset())

@@ -19,10 +19,9 @@ from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.model.columns import last_values
 from pmprog.model.composition import define
-from pmprog.model.regression import lone
 from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
-from pmprog.results import groups, known, simulation
+from pmprog.results import groups, known, publishing, simulation
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
@@ -297,19 +296,12 @@ class Fit:
     @cached_property
     def unpublishable(self) -> str | None:
         """Why `publish` would refuse, if it would."""
-        cohort, covariates = self.cohort, self.spec.covariates
-        if not (cohort and covariates and (alone := lone(cohort.x, cohort.counts.any(1))).any()):
-            return None
-        return (
-            f"An effect of {covariates.formula!r} rests on subject {cohort.ids[alone][0]!r} alone, "
-            "so a published model would give away their course. Merge their level with another, "
-            "or take the logarithm of a covariate in which they stand out, and fit again."
-        )
+        return publishing.refusal(self.spec, self.cohort, self.subjects) if self.cohort else None
 
     def publish(self, path: PathLike) -> None:
         """One netCDF file with the population only: no ID, visit or per-subject value.
 
-        It refuses a model in which one subject alone determines a covariate's effect.
+        It refuses a model in which anything rests on fewer than five subjects.
         """
         self.spec.require_unedited_subjects("be published for new subjects")
         if reason := self.unpublishable:
@@ -319,10 +311,10 @@ class Fit:
         }
         shared = {"simulated": self.notes.get("simulated", False)}
         data = {"posterior": groups.posterior(self.spec, draws)}
-        if self.arrival is not None:
+        hidden = self.cohort and publishing.few_entries_differ(self.cohort)
+        if self.arrival is not None and not hidden:
             data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
-        reading = {key: value for key, value in self.spec.reading.items() if key != "subjects"}
-        self._write(path, replace(self.spec, reading=reading), data, shared)
+        self._write(path, publishing.published_spec(self.spec, self.cohort), data, shared)
 
     def report(self, path: PathLike) -> None:
         """One self-contained HTML page."""

@@ -237,6 +237,8 @@ def to_leaspy(fit: Fit, path: PathLike) -> None:
             f"Leaspy cannot represent {obstacles}. Refit without that, or share the whole model "
             "with fit.publish."
         )
+    if reason := fit.unpublishable:
+        raise InputError(reason)
     fit.warn_if_unconverged()
     n, family = len(spec.outcomes), spec.outcomes[0].family
     noise = family if family == "bernoulli" else f"gaussian-{'diagonal' if n > 1 else 'scalar'}"

@@ -6,6 +6,7 @@ import xarray as xr
 
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
+from pmprog.results.groups import ordered
 
 
 def migrate(spec: Spec, data: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
@@ -14,4 +15,5 @@ def migrate(spec: Spec, data: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]
     if "log_v0_linear" in define(spec).parameters and "log_v0_linear" not in posterior:
         lines = xr.DataArray(spec.linear, dims="feature")
         posterior = posterior.assign(log_v0_linear=posterior["log_v0"].where(lines))
-    return {**data, "posterior": posterior}
+    groups = {**data, "posterior": posterior}
+    return {n: ordered(x) if n in ("posterior", "prior") else x for n, x in groups.items()}

@@ -16,7 +16,7 @@ from pmprog.model.families import family_of
 from pmprog.model.preparation import Prepared, Settings
 from pmprog.model.spec import Spec
 from pmprog.progress import progress as progress_bar
-from pmprog.resources import single_blas_thread, task
+from pmprog.resources import single_blas_thread, task, task_runner
 from pmprog.studies.scoring import forecast_scores, later_half
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _parallel(cells: int) -> joblib.Parallel:
     by default two run at once, and their chains share the cores."""
     chosen = joblib.parallel.get_active_backend()[1]
     n_jobs = chosen or (2 if cells < _FEW_CELLS else 1)
-    return joblib.Parallel(n_jobs, prefer="threads", return_as="generator")
+    return task_runner(n_jobs)
 
 
 def _comparable(specs: Sequence[Spec]) -> bool:

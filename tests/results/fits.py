@@ -19,7 +19,8 @@ def plain_cohort():
 
 def full_cohort(n=50):
     """A model with every option, and a table with awkward names for it."""
-    truth = Truth(FAMILIES, tau_effect=-3, xi_effect=0.3, hazards=[(-2.5, 0.1, 0.5), (-2.5, 0, 0)])
+    hazards, offsets = [(-2.5, 0.1, 0.5), (-2.5, 0, 0)], np.array([[0, 0, -2], [0, 0, 2]])
+    truth = Truth(FAMILIES, tau_effect=-3, xi_effect=0.3, offsets=offsets, hazards=hazards)
     visits = truth.cohort(n, 5, empty=0.1)[0]
     visits = visits.assign(
         ID="site/é " + visits["ID"],

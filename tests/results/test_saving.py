@@ -9,9 +9,10 @@ import pytest
 
 import pmprog
 from pmprog import InputError
-from pmprog.model.regression import lone
+from pmprog.model.regression import determining
 from pmprog.results import files
 from pmprog.results.arrival import regress_entry
+from pmprog.results.publishing import published_spec
 from tests.results import fits
 from tests.simulator import Truth
 
@@ -44,7 +45,8 @@ def test_a_reopened_model_gives_the_same_answers(way, tmp_path):
         again = pickle.loads(pickle.dumps(fit))
     else:
         again = reopened(getattr(fit, way), tmp_path / "modèle 1.nc")
-    assert (again.spec, again.diagnostics) == (fit.spec, fit.diagnostics)
+    spec = published_spec(fit.spec, fit.cohort) if way == "publish" else fit.spec
+    assert (again.spec, again.diagnostics) == (spec, fit.diagnostics)
     for found, expected in zip(answers(again), answers(fit), strict=True):
         pd.testing.assert_frame_equal(found, expected)
     if way != "publish":
@@ -143,13 +145,7 @@ def test_a_subject_who_alone_determines_an_effect_is_found(formula, odd, alone):
     visits["site"] = np.where(rare, odd, np.where(visits["group"], "north", "south"))
     visits["carrier"], visits["dose"] = 1 * rare, visits["group"] + 500.5 * rare
     cohort = pmprog.LogisticModel(["y0", "y1"], covariates=formula).prepare(visits).cohort
-    assert cohort.ids[lone(cohort.x, cohort.counts.any(1))].tolist() == ["s00003"] * alone
-
-
-def test_a_subject_is_alone_beside_one_who_was_never_measured():
-    x, measured = np.c_[np.arange(20) < 2] * 1.0, np.arange(20) > 0
-    assert np.flatnonzero(lone(x, measured)).tolist() == [1]
-    assert not lone(x, np.ones(20, bool)).any()
+    assert cohort.ids[determining(cohort.x)].tolist() == ["s00003"] * alone
 
 
 def test_a_rare_levels_subject_is_kept_out_of_what_is_published(tmp_path):

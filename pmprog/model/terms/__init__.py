@@ -15,12 +15,14 @@ from pmprog.model.terms import (
     event,
     feature_speeds,
     sources,
+    steepness,
     subtypes,
 )
 
 TERMS: dict[str, Callable[[Spec], Term | None]] = {
     "clock": clock.term,
     "course": course.term,
+    "steepness": steepness.term,
     "sources": sources.term,
     "feature_speeds": feature_speeds.term,
     "covariates": covariates.term,

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pmprog.arguments import fraction, positive, whole
 from pmprog.errors import InputError
+from pmprog.resources import single_blas_thread
 from pmprog.results.fit import Fit
 from pmprog.studies.trial.observed import observed_change
 from pmprog.studies.trial.plan import TrialPlan
@@ -94,7 +94,7 @@ def plan_trial(
     observed = observed_change(spec, fit.cohort, protocol) if fit.cohort else None
     if observed and len(observed.change) < 2:
         observed = None
-    with threadpool_limits(1, "blas"):  # the matrices are too small to share out
+    with single_blas_thread():  # the matrices are too small to share out
         simulated = simulate_trials(Clinic.like(fit, rng), protocol, observed, rng)
     plan = TrialPlan(fit, protocol, simulated, observed, prob)
     if not 0 < plan.n <= _LARGEST:
