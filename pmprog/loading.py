@@ -22,12 +22,15 @@ def load(path: PathLike, terms: Sequence["Term"] = ()) -> Any:
         raise InputError(f"{path} holds a {kind!r} model. Upgrade pmprog to open it.")
     try:
         if kind == "classifier":
+            from pmprog.classifier.bayesian import BayesianLogisticRegression
             from pmprog.classifier.storage import restore as restore_classifier
 
-            return restore_classifier(groups, settings)
+            return restore_classifier(BayesianLogisticRegression, groups, settings)
         from pmprog.fit import restore
         from pmprog.model.preparation import checked_terms
 
         return restore(groups, settings, checked_terms(terms))
-    except (KeyError, TypeError, AttributeError) as error:
+    except InputError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{path} is a damaged pmprog file: {error!r}.") from error

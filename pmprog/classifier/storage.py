@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pmprog.classifier.bayesian import BayesianLogisticRegression
 from pmprog.classifier.encoding import Encoding
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.results.files import PathLike, write_tree
@@ -21,7 +20,8 @@ def _plain(setting: Any) -> Any:
     return setting if isinstance(setting, int | float | str) else None
 
 
-def save(model: BayesianLogisticRegression, path: PathLike) -> None:
+def save(model: Any, path: PathLike) -> None:
+    """`model` is a fitted `BayesianLogisticRegression`."""
     settings = {
         "parameters": {name: _plain(value) for name, value in model.get_params().items()},
         "encoding": asdict(model.encoding_),
@@ -34,10 +34,9 @@ def save(model: BayesianLogisticRegression, path: PathLike) -> None:
     write_tree(path, groups, "classifier", settings)
 
 
-def restore(
-    groups: Mapping[str, xr.Dataset], settings: Mapping[str, Any]
-) -> BayesianLogisticRegression:
-    model = BayesianLogisticRegression(**settings["parameters"])
+def restore(kind: type, groups: Mapping[str, xr.Dataset], settings: Mapping[str, Any]) -> Any:
+    """The inverse of `save`, for the class `kind`."""
+    model = kind(**settings["parameters"])
     model.encoding_ = Encoding(**settings["encoding"])
     model.diagnostics_ = Diagnostics(**settings["diagnostics"])
     model.target_ = settings["target"]

@@ -3,7 +3,6 @@
 import ctypes
 import inspect
 import json
-import threading
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +12,8 @@ import llvmlite.binding as llvm
 
 from pmprog.native import cache, code
 from pmprog.native.special import link_scipy
+from pmprog.resources import LOADING
 
-_LOCK = threading.RLock()
 _UNARY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 
 
@@ -58,7 +57,7 @@ def load(description: str, write: Callable[[], tuple[str, Any]]) -> Loaded:
         source, notes = write()
         return json.dumps(notes).encode() + b"\n" + _object_code(source)
 
-    with _LOCK:
+    with LOADING:
         if description not in _LOADED:
             notes, _, object_code = cache.cached(description, build).partition(b"\n")
             link_scipy(object_code)
