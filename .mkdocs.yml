@@ -44,6 +44,7 @@ nav:
       - Subtypes: subtypes.md
       - Convergence: convergence.md
       - Comparing models: comparing.md
+      - Extending the model: extending.md
   - Using a fit:
       - Interpreting a fit: interpreting.md
       - Forecasting: forecasting.md

@@ -6,7 +6,16 @@ from importlib import import_module
 
 import pmprog
 
-PARTS = ("beside_leaspy", "beside_release", "features", "scale", "cluster", "classifier", "reading")
+PARTS = (
+    "beside_leaspy",
+    "beside_release",
+    "features",
+    "scale",
+    "cluster",
+    "classifier",
+    "reading",
+    "extending",
+)
 
 compileall.compile_dir(pmprog.__path__[0], quiet=1)  # as pip does when it installs
 for part in sys.argv[1:] or PARTS:
