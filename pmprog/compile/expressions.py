@@ -147,6 +147,12 @@ def _simpler(op: str, args: tuple[Expr, ...]) -> Expr | None:
             return apply("square", a)
         case "power" if b.op == "constant" and b.detail in (2, 0.5):
             return apply("square" if b.detail == 2 else "sqrt", a)
+        case "power" if b.op == "constant" and b.detail == -0.5:
+            return 1 / apply("sqrt", a)
+        case "square" if a.op == "sqrt":
+            return a.args[0]
+        case "log" if a.op == "sqrt":
+            return 0.5 * apply("log", a.args[0])
         case "negative" if a.op == "negative":
             return a.args[0]
         case "log" if a.op == "exp":
@@ -195,8 +201,23 @@ def log_sum_exp(x: Expr, dim: str) -> Expr:
     return top + apply("log", total(apply("exp", x - top), dim))
 
 
+def last(x: Expr, dim: str) -> Expr:
+    """The value at the last cell, or zero where there is none."""
+    return node("last", [x], x.dims - {dim}, dim) if dim in x.dims else x
+
+
+def carry(symbol: Expr, following: Expr, *, backwards: bool = False) -> Expr:
+    """Gives a variable of the cells its values: zero at first, then `following` of the cell before.
+
+    Backwards, the cells are taken from the last to the first.
+    """
+    return node("carry", [following], symbol.dims, (symbol.detail.name, backwards))
+
+
 def rename(x: Expr, old: str, new: str) -> Expr:
     """The same numbers along another dimension of the same length."""
+    if x.op == "rename" and x.detail == (new, old):
+        return x.args[0]
     return node("rename", [x], x.dims - {old} | {new}, (old, new)) if old in x.dims else x
 
 
@@ -248,7 +269,7 @@ def with_args(x: Expr, args: list[Expr]) -> Expr:
     match x.op:
         case "sum":
             return total(args[0], x.detail)
-        case "largest":
+        case "largest" | "last":
             return node(x.op, args, args[0].dims - {x.detail}, x.detail)
         case "rename":
             return rename(args[0], *x.detail)

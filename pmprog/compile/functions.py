@@ -26,13 +26,17 @@ class Function:
     """
 
     def __init__(
-        self, outputs: Mapping[str, tuple[Expr, Sequence[str]]], unrolled: Mapping[str, int]
+        self,
+        outputs: Mapping[str, tuple[Expr, Sequence[str]]],
+        unrolled: Mapping[str, int],
+        carries: Sequence[Expr] = (),
     ) -> None:
         self._unrolled = dict(sorted(unrolled.items()))
         self.axes = {name: tuple(axes) for name, (_, axes) in outputs.items()}
         self._outputs = [
             ex.node("output", [x], axes, (name, tuple(axes))) for name, (x, axes) in outputs.items()
         ]
+        self._outputs += carries
 
     @cached_property
     def _loaded(self) -> routines.Loaded:

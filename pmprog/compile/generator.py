@@ -10,7 +10,7 @@ from pmprog.compile.expressions import SUBJECT, Expr, UnsupportedError, is_cell
 from pmprog.compile.memory import Index, Memory, axes_of, kind_of
 from pmprog.compile.operations import ELEMENTWISE, MATRIX, RISING
 from pmprog.compile.primitives import COLUMNS, ROWS
-from pmprog.compile.schedule import REDUCTIONS, Nest, Schedule, is_given
+from pmprog.compile.schedule import REDUCTIONS, Nest, Schedule, is_carried, is_given
 from pmprog.native import code, special
 from pmprog.native.code import INTEGER, LANES, POINTER, Value, Variable, loop
 
@@ -20,11 +20,11 @@ type _Entry = tuple[Expr, tuple[int, ...]]
 
 def _empty(x: Expr) -> float:
     """A reduction of nothing."""
-    return 0.0 if x.op == "sum" else -math.inf
+    return -math.inf if x.op == "largest" else 0.0
 
 
 def _combine(x: Expr, a: Value, b: Value) -> Value:
-    return a + b if x.op == "sum" else special.maximum(a, b)
+    return a + b if x.op == "sum" else b if x.op == "last" else special.maximum(a, b)
 
 
 class _Writer:
@@ -32,13 +32,16 @@ class _Writer:
         self.memory, self._plan, self._unrolled = Memory(table, unrolled), plan, unrolled
         self._values: dict[_Entry, Value] = {}
         """What the current turn of a loop has computed."""
+        self._carried: dict[str, Variable] = {}
 
-    def _loops(self, dims: Sequence[str], index: Index) -> Iterator[Index]:
+    def _loops(self, dims: Sequence[str], index: Index, backwards: bool = False) -> Iterator[Index]:
         if not dims:
             yield index
         elif is_cell(dim := dims[0]):
             start = self.memory.of_cells("first_row", dim, INTEGER, index)
-            for j in loop(self.memory.of_cells("rows", dim, INTEGER, index)):
+            rows = self.memory.of_cells("rows", dim, INTEGER, index)
+            for turn in loop(rows):
+                j = rows - 1 - turn if backwards else turn
                 yield from self._loops(dims[1:], index | {dim: j, f"row of {dim}": start + j})
         else:
             for i in loop(self.memory.length(dim)):
@@ -64,6 +67,8 @@ class _Writer:
         if x.op in REDUCTIONS:
             parts = (self._value(x.args[0], at) for at in self._written_out([x.detail], index))
             return reduce(partial(_combine, x), parts)
+        if is_carried(x):
+            return self._carried[x.detail.name].value
         args = [self._value(arg, index) for arg in x.args]
         if x.op in RISING:
             for op, value in zip(RISING, special.rising_factorials(*args), strict=True):
@@ -73,12 +78,15 @@ class _Writer:
             raise UnsupportedError(x.op)
         return args[0] if x.op == "output" else ELEMENTWISE[x.op](*args)
 
+    def _filled(self, dim: str, index: Index) -> Value:
+        """The lanes that have a cell in this row."""
+        return index[dim] < self.memory.of_cells("filled", dim, LANES, index)
+
     def _accumulated(self, x: Expr, so_far: Value, index: Index) -> Value:
         """With one more entry. Lanes that hold no cell or no subject add nothing."""
         more = _combine(x, so_far, self._value(x.args[0], index))
         if is_cell(x.detail):
-            filled = index[x.detail] < self.memory.of_cells("filled", x.detail, LANES, index)
-            return code.where(filled, more, so_far)
+            return code.where(self._filled(x.detail, index), more, so_far)
         if x.detail == SUBJECT:
             return code.where(self.memory.of_block("live", LANES), more, so_far)
         return more
@@ -86,7 +94,7 @@ class _Writer:
     def _turn(self, nodes: list[Expr], outer: Index, sums: dict[_Entry, Variable]) -> None:
         """The body of the innermost loop."""
         self._values = {}
-        for x in nodes:
+        for x in (x for x in nodes if x.op != "carry"):
             for index in self._written_out(x.dims, outer):
                 entry = self._entry(x, index)
                 if entry in sums:
@@ -100,6 +108,12 @@ class _Writer:
                         self._values[entry] = code.convert(self._compute(x, index), kind_of(x))
                     if x.op == "output" or x in self._plan.stored:
                         self.memory.write(x, index, self._values[entry])
+
+    def _hand_on(self, carries: list[Expr], dim: str, index: Index) -> None:
+        following = [self._value(x.args[0], index) for x in carries]
+        for x, value in zip(carries, following, strict=True):
+            variable = self._carried[x.detail[0]]
+            variable.value = code.where(self._filled(dim, index), value, variable.value)
 
     def _matrix_entry(self, x: Expr, *indices: Any) -> Value:
         self._values = {}
@@ -115,6 +129,7 @@ class _Writer:
         for x in reductions:
             for index in self._loops(axes_of(x), {}) if x.detail not in inner else ():
                 self.memory.write(x, index, _empty(x))
+        carries = [x for x in nest.nodes if x.op == "carry"]
         innermost = [x for x in reductions if x.detail in inner]
         for index in self._loops(outer, {}):
             entries = [(x, at) for x in innermost for at in self._written_out(x.dims, index)]
@@ -122,8 +137,11 @@ class _Writer:
                 self._entry(x, at): Variable(code.convert(_empty(x), kind_of(x)))
                 for x, at in entries
             }
-            for full in self._loops(inner, index):
+            self._carried = {x.detail[0]: Variable(code.convert(0.0, LANES)) for x in carries}
+            for full in self._loops(inner, index, any(x.detail[1] for x in carries)):
                 self._turn(nest.nodes, full, sums)
+                if carries:
+                    self._hand_on(carries, inner[0], full)
             if sums and is_cell(inner[0]):
                 with code.when(self.memory.of_block("spread", INTEGER) > 0):
                     for so_far in sums.values():

@@ -79,6 +79,8 @@ def _plainer(x: Expr) -> Expr:
     """Divisions become products with a reciprocal, which can be shared or lifted out of a loop."""
     if x.op == "divide":
         return x.args[0] * _reciprocal(x.args[1])
+    if x.op == "square" and x.args[0].op == "reciprocal" and x.args[0].args[0].op == "sqrt":
+        return ex.apply("reciprocal", x.args[0].args[0].args[0])
     if x.op == "power" and not x.fixed:
         base, power = x.args
         if power.op == "constant" and power.detail.is_integer() and abs(power.detail) <= 16:

@@ -25,12 +25,13 @@ class Blocks:
     across them.
     """
 
-    def __init__(self, counts: np.ndarray) -> None:
-        """`counts` is the number of cells of each subject and feature."""
+    def __init__(self, counts: np.ndarray, in_order: bool) -> None:
+        """`counts` is the number of cells of each subject and feature. If they must be taken
+        `in_order`, no record is spread."""
         n, longest = len(counts), counts.max(1)
         order = np.lexsort((-counts.sum(1), -longest))
         peer = longest[order][np.minimum(np.arange(n) + WIDTH - 1, n - 1)]
-        alone = int(np.argmin(longest[order] > 16 + 4 * peer))
+        alone = 0 if in_order else int(np.argmin(longest[order] > 16 + 4 * peer))
         self.position = np.empty(n, np.int64)
         """Of each subject, counting lanes through all blocks."""
         self.position[order] = np.r_[np.arange(alone) * WIDTH, alone * WIDTH + np.arange(n - alone)]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr, is_cell
-from pmprog.compile.schedule import is_given
+from pmprog.compile.schedule import is_carried, is_given
 from pmprog.native import code
 from pmprog.native.code import FLOAT, INTEGER, LANES, POINTER, Array, Value, Variable
 
@@ -24,7 +24,7 @@ def kind_of(x: Expr) -> str:
 
 def _is_shared(x: Expr) -> bool:
     """Whether the caller owns its array."""
-    return x.op == "output" or (x.op == "symbol" and not x.fixed)
+    return x.op == "output" or (x.op == "symbol" and not x.fixed and not is_carried(x))
 
 
 def axes_of(x: Expr) -> list[str]:

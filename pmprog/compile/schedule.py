@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr, in_order, is_cell
 from pmprog.compile.operations import MATRIX, SLOW
 
-REDUCTIONS = ("sum", "largest")
+REDUCTIONS = ("sum", "largest", "last")
 
 
 class Nest(NamedTuple):
@@ -24,8 +24,15 @@ class Nest(NamedTuple):
 
 def is_given(x: Expr) -> bool:
     """Whether compiled code reads it, rather than computes it."""
-    plain_data = x.fixed and x.op != "output" and (not _in_cells(x.dims) or len(x.dims) == 3)
-    return plain_data or not x.args
+    plain_data = (
+        x.fixed and x.op not in ("output", "carry") and (not _in_cells(x.dims) or len(x.dims) == 3)
+    )
+    return plain_data or not (x.args or is_carried(x))
+
+
+def is_carried(x: Expr) -> bool:
+    """Whether it is a variable that a `carry` hands on from cell to cell."""
+    return x.op == "symbol" and not x.fixed and _in_cells(x.dims)
 
 
 def _in_cells(dims: Collection[str]) -> bool:
@@ -36,6 +43,25 @@ def _operands(x: Expr) -> list[Expr]:
     """What must be computed first. A `rename` is only another way to read its argument."""
     behind = (arg.args[0] if arg.op == "rename" and not is_given(arg) else arg for arg in x.args)
     return [arg for arg in behind if not is_given(arg)]
+
+
+def _recurrences(nodes: list[Expr]) -> tuple[set[Expr], dict[Expr, list[Expr]]]:
+    """The nodes on the way from a carried variable to its next value, which must share a loop; and
+    for each such variable, what that loop needs before it can start."""
+    recurrent, waits_for = set[Expr](), dict[Expr, list[Expr]]()
+    carries = [x for x in nodes if x.op == "carry"]
+    for dims, backwards in {(x.dims, x.detail[1]) for x in carries}:
+        group = [x for x in carries if (x.dims, x.detail[1]) == (dims, backwards)]
+        names = {x.detail[0] for x in group}
+        variables = [x for x in nodes if is_carried(x) and x.detail.name in names]
+        inside = {*variables, *group}
+        for x in in_order(group, is_given):
+            if inside.intersection(x.args):
+                inside.add(x)
+        outside = [arg for x in inside for arg in _operands(x) if arg not in inside]
+        recurrent |= inside
+        waits_for |= dict.fromkeys([*variables, *group], outside)
+    return recurrent, waits_for
 
 
 class Schedule:
@@ -52,6 +78,7 @@ class Schedule:
                 needs_every_subject.add(x)
             parts[1 if in_subjects else 2 if x in needs_every_subject else 0].append(x)
         self.nodes = [x for part in parts for x in part]
+        self._recurrent, self._waits_for = _recurrences(self.nodes)
         self.before, self.each_subject, self.after = map(self._nests, parts)
 
     def accumulates(self, x: Expr) -> bool:
@@ -70,18 +97,23 @@ class Schedule:
 
         return sorted(self._domain(nodes[0]) - {SUBJECT}, key=depth)
 
-    def _nest(self, first: Expr, waiting: list[Expr]) -> list[Expr]:
-        """All that can share the loops of `first`.
+    def _ends_loop(self, x: Expr) -> bool:
+        """A loop over cells ends at a slow function, so that the processor can overlap more turns."""
+        return x.op in SLOW and _in_cells(x.dims) and x not in self._recurrent
 
-        A loop over cells ends at a slow function. The processor can then overlap more of its turns.
-        """
+    def _is_ready(self, x: Expr) -> bool:
+        return self._done.issuperset([*_operands(x), *self._waits_for.get(x, ())])
+
+    def _nest(self, first: Expr, waiting: list[Expr]) -> list[Expr]:
+        """All that can share the loops of `first`."""
         nodes, at_hand, domain = [], set[Expr](), self._domain(first)
         for x in waiting:
             ready = all(arg in self._done or arg in at_hand for arg in _operands(x))
+            ready = ready and self._done.issuperset(self._waits_for.get(x, ()))
             if ready and self._domain(x) == domain and x.op not in MATRIX:
                 nodes.append(x)
                 self.stored.update(arg for arg in _operands(x) if arg not in at_hand)
-                if not self.accumulates(x) and not (x.op in SLOW and _in_cells(domain)):
+                if not self.accumulates(x) and not self._ends_loop(x):
                     at_hand.add(x)
         return nodes
 
@@ -93,7 +125,7 @@ class Schedule:
 
         nests = []
         while waiting:
-            first = min((x for x in waiting if self._done.issuperset(_operands(x))), key=cost)
+            first = min(filter(self._is_ready, waiting), key=cost)
             if first.op in MATRIX:
                 nests.append(Nest([], [first]))
                 self.stored.update([first, *_operands(first)])

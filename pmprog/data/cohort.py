@@ -53,6 +53,14 @@ class Cohort:
     def last_time(self) -> np.ndarray:
         return np.append(self.time, np.nan)[np.where(np.diff(self.bounds), self.bounds[1:] - 1, -1)]
 
+    @property
+    def last_measured(self) -> np.ndarray:
+        """(subject, feature): the time of the last value, or else of the first visit."""
+        times = np.repeat(self.first_time[:, None], self.y.shape[1], 1)
+        visit, feature = np.nonzero(~np.isnan(self.y))
+        np.maximum.at(times, (self.subject[visit], feature), self.time[visit])
+        return times
+
     @cached_property
     def counts(self) -> np.ndarray:
         """(subject, feature): the number of measured cells."""

@@ -54,6 +54,8 @@ class Outcome:
     declared: bool = False
     levels: tuple[str, ...] = ()
     """The labels that stand for 0, 1, 2, ..."""
+    standardised: bool = False
+    """Whether it has no ends, so that `origin` and `span` are its mean and standard deviation."""
     one_way: bool = False
     """Whether it is a yes/no feature or a grade that almost never went back in training."""
 
@@ -217,7 +219,7 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
     elif feature.direction or (all_linear and abs(np.median(values) - 0.5) > 0.5 + _STRAY):
         span = float(values.std()) * (-1 if feature.direction == "falls" else 1)
         outcome = replace(outcome, origin=float(values.mean()), span=span, linear=True)
-        outcome = replace(outcome, accepted=OPEN, valid=OPEN)
+        outcome = replace(outcome, accepted=OPEN, valid=OPEN, standardised=True)
     elif all_linear:
         outcome = replace(outcome, accepted=OPEN, valid=OPEN)
     elif values.min() < 0 or values.max() > 1:

@@ -154,7 +154,7 @@ class EditedGraph:
         traits = rng.standard_normal((self._n_subjects, len(model.trait_labels)))
         evaluate = model.evaluator(point)
         for trait in model.traits.values():
-            centre = model.without_covariates(model.across_classes(trait.centre))
+            centre = model.of_nobody(model.across_classes(trait.centre))
             traits[:, trait.place] += evaluate(centre).array
         for dim in (s.dim for s in (model.rotation, model.mixture) if s):
             n, moved = len(model.coords[dim]), (flat.copy(), traits.copy())

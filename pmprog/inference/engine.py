@@ -15,6 +15,7 @@ from pmprog.inference.evaluator import Correction
 from pmprog.inference.nuts import Effort, OutOfTime, run_chains
 from pmprog.inference.posterior import Posterior
 from pmprog.inference.rounds import Draws, sample_until_converged
+from pmprog.inference.states import draw_states
 from pmprog.model.composition import define
 from pmprog.model.declarations import Values
 from pmprog.model.spec import Spec
@@ -43,6 +44,7 @@ class Sample(NamedTuple):
 
     variables: Values
     traits: Values
+    """With the states."""
     added: np.ndarray
     """The unconstrained values of a correction's own variables."""
     stats: Values
@@ -148,11 +150,15 @@ def _single_class(chains: _Chains) -> tuple[Values, Values]:
     (flats, traits), posterior = chains.recent, chains.posterior
     _align(posterior, flats, traits)
     model, mean = posterior.model, posterior.slots.views(flats.mean((0, 1)))
-    evaluate, deviations = model.evaluator(mean | posterior.subjects.subject_data), {}
     # Means of a few draws: single draws blur the groups, and full means make them too tight.
-    for name, values in model.split_traits(traits[:, -4:].mean(1)).items():
+    some, deviations = model.split_traits(traits[:, -4:].mean(1)), {}
+    evaluate = model.evaluator(mean | posterior.subjects.subject_data | some)
+    for name, values in some.items():
         trait = model.traits[name]
         gaps = values - evaluate(trait.centre).along([DRAW, SUBJECT, *trait.dims])
+        gaps *= evaluate(model.of_nobody(trait.spread) / trait.spread).along(
+            [DRAW, SUBJECT, *trait.dims]
+        )
         deviations[name] = gaps.reshape(-1, *gaps.shape[2:])
     return mean, deviations
 
@@ -188,7 +194,7 @@ def sample(
 ) -> Sample:
     """Draw from the posterior, starting at `point`, which has the declared model's names."""
     model = define(spec)
-    per_draw = len(cohort) * len(model.trait_labels)
+    per_draw = len(cohort) * model.values_a_subject
     per_draw += 4 * sum(variable.used.size for variable in model.variables.values())
     size = 8 * budget.chains * budget.effort.draws * per_draw
     remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
@@ -205,6 +211,8 @@ def sample(
             growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),
             least_step=max(cohort.counts.sum(), 300) * _STEP_A_CELL,
         )
-    flats, traits = draws.posterior["flats"], model.split_traits(draws.posterior["traits"])
+    flats, rows = draws.posterior["flats"], draws.posterior["traits"]
+    states = draw_states(chains.posterior.subjects, flats, rows, rng)
+    traits = model.split_traits(rows) | states
     added = flats[..., chains.posterior.slots.size :]
     return Sample(_variables(chains.posterior, flats), traits, added, draws.stats, diagnostics)

@@ -99,9 +99,9 @@ class Evaluator:
         self._batch.update(positions=np.empty((0, 0)))  # they may be a whole run's draws
         return results
 
-    def slopes(self, rows: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """For each row of `shifts`, the population's mean gradient over positions moved by it."""
-        task, sums = self._workspace.gradient, np.zeros(shifts.shape)
+    def slopes(self, rows: np.ndarray, shifts: np.ndarray, width: int) -> np.ndarray:
+        """For each row of `shifts`, the mean gradient over positions moved by it, to `width` entries."""
+        task, sums = self._workspace.gradient, np.zeros((len(shifts), width))
         return self._run(positions.slopes, sums, task=task, positions=rows, shifts=shifts) / len(
             rows
         )

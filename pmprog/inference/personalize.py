@@ -13,6 +13,7 @@ import numpy as np
 from pmprog.data.cohort import Cohort
 from pmprog.inference import sites
 from pmprog.inference.slots import Slots
+from pmprog.inference.states import draw_states
 from pmprog.inference.subject_density import SubjectDensity
 from pmprog.inference.walks import Frame, Steps, walk
 from pmprog.model.composition import define
@@ -34,8 +35,8 @@ _GROUP = 128  # subjects
 
 
 class Personalized(NamedTuple):
-    traits: np.ndarray
-    """(draw, subject, trait), in the order of the model's `trait_labels`."""
+    values: Values
+    """The traits and states by name, each with the axes (draw, subject, ...)."""
     ess: np.ndarray
     log_evidence: np.ndarray
     """The log predictive density of each subject's data, on the model's scale."""
@@ -47,8 +48,9 @@ def _group(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generat
     subjects, middle = SubjectDensity(model, cohort), flats.mean(0)
     sites.improve_sites(subjects, middle, rng, rounds=8)
     sites.fit_skew(subjects, middle)
-    result = Personalized(
-        *walk(subjects, flats, Frame.standard(*subjects.shape), _ATTEMPTS[0], rng)[:3]
+    everyone, result = (
+        subjects,
+        walk(subjects, flats, Frame.standard(*subjects.shape), _ATTEMPTS[0], rng),
     )
     for steps in _ATTEMPTS[1:]:
         if not len(short := np.flatnonzero(result.ess < ENOUGH * len(flats))):
@@ -62,7 +64,9 @@ def _group(spec: Spec, flats: np.ndarray, cohort: Cohort, rng: np.random.Generat
         result.traits[:, short], result.ess[short], result.log_evidence[short], _ = walk(
             subjects, flats, frame, steps, rng
         )
-    return result
+    states = draw_states(everyone, flats[None], result.traits[None], rng)
+    values = model.split_traits(result.traits) | {name: x[0] for name, x in states.items()}
+    return Personalized(values, result.ess, result.log_evidence)
 
 
 def personalize(
@@ -82,8 +86,13 @@ def personalize(
         task(_group, spec, flats, cohort.take(group), child)
         for group, child in zip(groups, rng.spawn(len(groups)), strict=True)
     )
-    traits = np.empty((len(flats), len(cohort), len(model.trait_labels)))
-    result = Personalized(traits, np.empty(len(cohort)), np.empty(len(cohort)))
+    values = {
+        name: np.empty((len(flats), len(cohort), *model.shape(model.subject_dims(name))))
+        for name in (*model.traits, *model.states)
+    }
+    result = Personalized(values, np.empty(len(cohort)), np.empty(len(cohort)))
     for group, part in zip(groups, task_runner(-1)(tasks), strict=True):
-        traits[:, group], result.ess[group], result.log_evidence[group] = part
+        result.ess[group], result.log_evidence[group] = part.ess, part.log_evidence
+        for name, draws in part.values.items():
+            values[name][:, group] = draws
     return result

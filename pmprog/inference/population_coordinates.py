@@ -128,6 +128,10 @@ class PopulationCoordinates:
             self._resolved[name] = self.of_u(self._values[name])
         return ex.substitute(formula, self._resolved)
 
+    def by_symbol(self, flat: np.ndarray) -> Values:
+        """Views of an array like `u`, under the names of its symbols."""
+        return {self.u[name].detail.name: x for name, x in self.slots.views(flat).items()}
+
     def factor(self, values: Values) -> np.ndarray:
         """The rotating matrix in the current axes."""
         assert self.rotation

@@ -1,6 +1,7 @@
 """Hand-written routines between the sampler's positions and the generated functions.
 
-A position is the whitened population coordinates, and then every subject's `z`.
+A position is the whitened population coordinates, and then every subject's `z` less
+`shear` times those.
 """
 
 import math
@@ -40,6 +41,9 @@ SUBJECTS = Fields(
     position=(INTEGER, 1),  # (subject,) counting lanes through all blocks
     z=(LANES, 2),  # (block, trait)
     result=(LANES, 2),  # the gradient in `z`, or the traits
+    live=(LANES, 1),
+    shear=(LANES, 3),  # (block, trait, population coordinate), or with an empty last axis
+    sums=(LANES, 1),  # scratch space, by population coordinate
 )
 TASK = Fields(
     population=POINTER, subjects=POINTER, function=POINTER, table=POINTER, value=(FLOAT, 1)
@@ -75,19 +79,27 @@ def _run(task: Any, x: Array, out: Array) -> Any:
         for j in loop(n_traits):
             for lane, start in enumerate(starts):
                 z[block, j, lane] = x[start + j]
+        for j in loop(n_traits):
+            moved = [Variable(convert(0.0, LANES)) for _ in range(2)]
+            for m in loop(s.shear.shape[2]):
+                moved[0].value, moved[1].value = (
+                    moved[1].value + s.shear[block, j, m] * x[m],
+                    moved[0].value,
+                )
+            s.z[block, j] += moved[0].value + moved[1].value
     call(task.function, "i32", task.table)
     for i in loop(s.position.shape[0]):
         block = s.position[i] / WIDTH
         lane = s.position[i] - WIDTH * block
         for j in loop(n_traits):
             out[size + n_traits * i + j] = result[block, j, lane]
-    return p
+    return p, s
 
 
 @routine(*DENSITY_ARGUMENTS)
 def log_density(n: Value, x: Value, gradient: Value, value: Value, data: Value) -> Value:
     task, out = TASK.read(data), Array(gradient, FLOAT)
-    p = _run(task, Array(x, FLOAT), out)
+    p, s = _run(task, Array(x, FLOAT), out)
     padded = Array(p.padded.pointer, FLOAT)
     for i in loop(p.free.shape[0]):
         padded[i] = p.u_gradient[p.free[i]]
@@ -95,7 +107,14 @@ def log_density(n: Value, x: Value, gradient: Value, value: Value, data: Value) 
         total = Variable(convert(0.0, LANES))
         for part in loop(p.location.shape[0]):
             total.value = total.value + p.whitening_columns[j, part] * p.padded[part]
-        out[j] = lane_sum(total.value)
+        out[j], s.sums[j] = lane_sum(total.value), 0.0
+    for block in loop(s.z.shape[0]):
+        for j in loop(s.z.shape[1]):
+            in_z = where(s.live[block], s.result[block, j], 0.0)
+            for m in loop(s.shear.shape[2]):
+                s.sums[m] += s.shear[block, j, m] * in_z
+    for m in loop(s.shear.shape[2]):
+        out[m] += lane_sum(s.sums[m])
 
     squares, whole = Variable(convert(0.0, LANES)), n / WIDTH
     for part in loop(whole):
@@ -120,7 +139,7 @@ def decode(data: Value) -> None:
 
 @routine(POINTER)
 def slopes(data: Value) -> None:
-    """For each shift, add up the population's gradient over the positions moved by it."""
+    """For each shift, add up the first entries of the gradient over the positions moved by it."""
     job = BATCH.read(data)
     n, size = job.x.shape[0], job.shifts.shape[1]
     for row in loop(job.positions.shape[0]):
@@ -131,5 +150,5 @@ def slopes(data: Value) -> None:
                 job.x[i] = job.positions[row, i] + job.shifts[shift, i]
             pointers = job.x.pointer, job.gradient.pointer, job.value.pointer
             call(job.routine, "i32", n, *pointers, job.task)
-            for i in loop(size):
+            for i in loop(job.results.shape[1]):
                 job.results[shift, i] = job.results[shift, i] + job.gradient[i]

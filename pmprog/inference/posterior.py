@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from pmprog.compile import expressions as ex
-from pmprog.compile.expressions import SUBJECT, Expr
+from pmprog.compile.expressions import SUBJECT
 from pmprog.compile.functions import Call, Function
 from pmprog.data.cohort import Cohort
 from pmprog.inference import positions
@@ -61,6 +61,9 @@ class Posterior:
         self.location = self._location.ravel()[: self.size]
         self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
         self.whitening[:] = np.diag(self.scale)
+        self.is_sheared = bool(model.states) or any(not term.structure for term in model.terms)
+        self.shear = np.zeros((self.size * self.is_sheared, self.length - self.size))
+        self._shear = self.subjects.blocks.zeros(self.subjects.shape[1], len(self.shear))
 
         functions = self._gradient_function(), self._decoding_function()
         self.evaluators = [
@@ -71,19 +74,19 @@ class Posterior:
     def _gradient_function(self) -> Function:
         """A correction's gradient in the model's variables enters as a linear term, its tangent."""
         subjects, population = self.subjects.coordinates, self.population
-        density = population.of_u(population.log_prior + ex.total(subjects.log_density, SUBJECT))
-        tangent = ex.ZERO
+        prior, tangent = population.of_u(population.log_prior), ex.ZERO
         for name in self.correction.reads if self.correction else ():
             variable = self.model.scope[name]
             term = ex.variable(f"gradient in {name}", *variable.detail.axes) * variable
             tangent += population.of_u(subjects.of_z(ex.total(term, *term.dims)))
 
-        def gradient(x: Expr) -> Expr:
-            return ex.gradient(density + tangent, x)
-
-        outputs = {name: (gradient(u), u.detail.axes) for name, u in population.u.items()}
-        outputs |= subjects.z_outputs([gradient(z) for z in subjects.z.values()])
-        return subjects.function(outputs | {"log density": (density, ())})
+        variables = [*population.u.values(), *subjects.z.values()]
+        gradients, carries = subjects.gradients(variables, population.of_u, prior + tangent)
+        outputs = {
+            x.detail.name: (g, x.detail.axes) for x, g in zip(variables, gradients, strict=True)
+        }
+        density = population.of_u(ex.total(subjects.log_density, SUBJECT)) + prior
+        return subjects.function(outputs | {"log density": (density, ())}, carries)
 
     def _decoding_function(self) -> Function:
         outputs = {
@@ -111,10 +114,7 @@ class Posterior:
 
         outside = self.slots.views(flat_gradient) | subjects.trait_slots.lane_views(trait_gradient)
         variables = {
-            **{
-                population.u[n].detail.name: x
-                for n, x in population.slots.views(u[n_added:]).items()
-            },
+            **population.by_symbol(u[n_added:]),
             **{f"gradient in {name}": x for name, x in outside.items()},
             **subjects.z_slots.lane_views(z),
             **population.adapted,
@@ -136,6 +136,9 @@ class Posterior:
                 position=blocks.position,
                 z=z,
                 result=result,
+                live=blocks.live,
+                shear=self._shear,
+                sums=aligned_zeros(self.size, WIDTH),
             ),
         }
 
@@ -143,9 +146,7 @@ class Posterior:
             table = Call(function, self.subjects.data, variables, outputs)
             return Struct(positions.TASK, **shared, function=function, table=table, value=value)
 
-        gradients = population.slots.views(u_gradient[n_added:]) | subjects.z_slots.lane_views(
-            result
-        )
+        gradients = population.by_symbol(u_gradient[n_added:]) | subjects.z_slots.lane_views(result)
         decoded = self.slots.views(flat) | subjects.trait_slots.lane_views(result)
 
         def take_gradient(in_flat: np.ndarray, in_traits: np.ndarray) -> None:
@@ -159,6 +160,12 @@ class Posterior:
             size=self.size,
             shape=self.subjects.shape,
         )
+
+    def set_shear(self, shear: np.ndarray | float) -> None:
+        """How far each subject's `z` follows each whitened coordinate of the population."""
+        self.shear[:] = shear
+        by_subject = self.shear.T.reshape(*self.subjects.shape, len(self.shear))
+        self._shear[:] = self.subjects.blocks.to_lanes(by_subject)
 
     def share[T, R](self, function: Callable[[Evaluator, T], R], parts: Iterable[T]) -> list[R]:
         """Give each evaluator one of `parts`, in threads."""
@@ -189,4 +196,5 @@ class Posterior:
     def encode(self, u: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """The position that has these unwhitened population coordinates and traits."""
         z = self.subjects.z_of(self.flat_at(u), traits)
-        return np.r_[np.linalg.solve(self.whitening, u - self.location), z.ravel()]
+        x = np.linalg.solve(self.whitening, u - self.location)
+        return np.r_[x, z.ravel() - x[: len(self.shear)] @ self.shear]

@@ -51,7 +51,7 @@ def _evaluate(
     """Formulas by trait as (draw, subject, entry), where those traits have the values `own`."""
     model, slots = subjects.model, subjects.coordinates.own_slots
     given = subjects.slots.views(flats) | slots.views(own) | subjects.subject_data
-    evaluate = model.evaluator(given | subjects.sites.by_subject)
+    evaluate = model.evaluator(given | subjects.sites.by_subject | subjects.coordinates.constants)
     return [
         slots.pack(
             {

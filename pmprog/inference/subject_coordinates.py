@@ -8,7 +8,7 @@ The *linear* traits, such as `tau` and the sources, are standardised together, g
 through a site on each feature's logit. Each other trait, such as `xi`, has a site of its own.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -103,7 +103,13 @@ class SubjectCoordinates:
         )
         self.visit_symbols = {n: x for n, x in ex.symbols(model.logit).items() if VISIT in x.dims}
 
-        self.priors = {name: self._normal_prior(trait) for name, trait in model.traits.items()}
+        self._precision = ex.ONE
+        for part in (term.structure for term in model.terms if term.structure):
+            self._precision *= model.scope.call(part.precision) if part.precision else 1
+        self._places = {n: ex.data(f"place of {n}", ROWS, *t.dims) for n, t in self._linear.items()}
+        self._conditional = {name: self._normal_prior(t) for name, t in model.traits.items()}
+        self.priors = {name: self._marginal(self._conditional[name]) for name in self.own}
+        """Those of the traits that have their own sites, whatever the linear traits are."""
         self.offsets = {name: _offset(trait) for name, trait in self.own.items()}
         self._changes = {
             n: _own_trait(n, t, self.priors[n], self.z[n]) for n, t in self.own.items()
@@ -133,35 +139,70 @@ class SubjectCoordinates:
         between = ex.total(membership * (trait.centre - mean) ** 2, mixture.dim)
         return Normal(mean, _root(trait.spread**2 + between))
 
+    def _linear_at(self, standard: Expr) -> dict[str, Expr]:
+        """The linear traits, from their values in units of their priors."""
+        values: dict[str, Expr] = {}
+        for name in (name for name in self.model.drawing_order if name in self._linear):
+            mean, sd = self._conditional[name]
+            values[name] = ex.substitute(
+                mean + sd * ex.total(self._places[name] * standard, ROWS), values
+            )
+        return values
+
+    def _regression(self, formula: Expr) -> tuple[Expr, Expr]:
+        """The intercept and the coefficients of a formula that is linear in those values."""
+        intercept, moved = (ex.substitute(formula, self._linear_at(x)) for x in (ex.ZERO, IDENTITY))
+        if moved is intercept:
+            return intercept, ex.ZERO
+        return intercept, ex.rename(moved - intercept, COLUMNS, ROWS)
+
+    def _marginal(self, prior: Normal) -> Normal:
+        mean, coefficients = self._regression(prior.mean)
+        sd = ex.substitute(prior.sd, self._linear_at(ex.ZERO))
+        return Normal(
+            mean, sd if coefficients is ex.ZERO else _root(sd**2 + ex.total(coefficients**2, ROWS))
+        )
+
     def _linear_traits(self) -> _Change:
-        """In units of their priors, they are a regression of the sites' logits on a design."""
-        priors = {name: self.priors[name] for name in self._linear}
-        places = {n: ex.data(f"place of {n}", ROWS, *t.dims) for n, t in self._linear.items()}
+        """In units of their priors, they are the coefficients of a regression. Its observations are
+        the sites' logits, and any other trait whose prior depends on them."""
         at_site = ex.substitute(self.model.logit, {n: logit_site(n) for n in self.visit_symbols})
 
-        def traits(standard: Expr) -> dict[str, Expr]:
-            return {
-                n: p.mean + p.sd * ex.total(places[n] * standard, ROWS) for n, p in priors.items()
-            }
-
         def logit(standard: Expr) -> Expr:
-            return ex.substitute(at_site, traits(standard))
+            return ex.substitute(at_site, self._linear_at(standard))
 
         design = ex.slope(logit, 0, SUBJECT, FEATURE, ROWS)
-        weighted = logit_site("precision") * design
-        precision = IDENTITY + ex.total(weighted * ex.rename(design, ROWS, COLUMNS), FEATURE)
-        right = ex.total(weighted * (logit_site("logit") - logit(ex.ZERO)), FEATURE)
+        rows: list[tuple[Expr, Expr, Expr, tuple[str, ...]]]
+        rows = [
+            (
+                design,
+                logit_site("precision") * self._precision,
+                logit_site("logit") - logit(ex.ZERO),
+                (FEATURE,),
+            )
+        ]
+        for name, trait in self.own.items():
+            mean, sd = self._conditional[name]
+            intercept, coefficients = self._regression(mean)
+            weight = 1 / ex.substitute(sd, self._linear_at(ex.ZERO)) ** 2
+            rows.append((coefficients, weight, trait.symbol - intercept, trait.dims))
+        precision, right = IDENTITY, ex.ZERO
+        for design, weight, residual, dims in rows:
+            precision += ex.total(weight * design * ex.rename(design, ROWS, COLUMNS), *dims)
+            right += ex.total(weight * design * residual, *dims)
         factor = linear_algebra.cholesky(precision)
         shifted = linear_algebra.solve_lower(factor, right) + self.z[LINEAR]
 
         standard, log_jacobian = ex.ZERO, -linear_algebra.log_determinant(factor)
         for name, trait in self._linear.items():
-            mean, sd = priors[name]
-            standard += ex.total(places[name] * (trait.symbol - mean) / sd, *trait.dims)
+            mean, sd = self._conditional[name]
+            standard += ex.total(self._places[name] * (trait.symbol - mean) / sd, *trait.dims)
             log_jacobian += ex.total(np.log(sd), *trait.dims)
         gap = ex.total(precision * ex.rename(standard, ROWS, COLUMNS), COLUMNS) - right
         inverse = linear_algebra.solve_lower(factor, gap)
-        return _Change(traits(linear_algebra.solve_upper(factor, shifted)), inverse, log_jacobian)
+        return _Change(
+            self._linear_at(linear_algebra.solve_upper(factor, shifted)), inverse, log_jacobian
+        )
 
     @cached_property
     def _prior_by_class(self) -> Expr:
@@ -184,7 +225,7 @@ class SubjectCoordinates:
     @cached_property
     def log_density(self) -> Expr:
         """A subject's term of the posterior, as a density of their `z`."""
-        features = sum(ex.total(group.log_likelihood, group.dim) for group in self.groups)
+        features = sum(ex.total(group.in_cells(group.formula), group.dim) for group in self.groups)
         terms = [self._log_prior, ex.total(features, FEATURE), *self.model.likelihoods.values()]
         terms += [change.log_jacobian for change in self._changes.values()]
         return self.of_z(sum(terms, ex.ZERO))
@@ -196,21 +237,48 @@ class SubjectCoordinates:
         pairs = zip(self.z.values(), formulas, strict=True)
         return {z.detail.name: (formula, z.detail.axes) for z, formula in pairs}
 
-    def function(self, outputs: Mapping[str, tuple[Expr, Sequence[str]]]) -> Function:
+    def carries(self, rewritten: Callable[[Expr], Expr]) -> list[Expr]:
+        """What the filters hand on from cell to cell, `rewritten` in a function's own variables."""
+        updates = (pair for group in self.groups for pair in group.updates.items())
+        return [ex.carry(symbol, rewritten(following)) for symbol, following in updates]
+
+    def gradients(
+        self, variables: Sequence[Expr], rewritten: Callable[[Expr], Expr], rest: Expr = ex.ZERO
+    ) -> tuple[list[Expr], list[Expr]]:
+        """Those of all subjects' log density plus `rest`, and the carries that they need.
+
+        A carried value also bears on all later cells. The gradient in it is carried backwards, and
+        each cell's term gains that gradient times the value that it hands on.
+        """
+        later, target = {}, self.log_density
+        for group in self.groups:
+            for symbol, following in group.updates.items():
+                later[symbol] = ex.variable(
+                    f"gradient in {symbol.detail.name}", *symbol.detail.axes
+                )
+                target += ex.total(later[symbol] * self.of_z(following), group.dim, FEATURE)
+        target = rewritten(ex.total(target, SUBJECT)) + rest
+        back = [ex.carry(to, ex.gradient(target, x), backwards=True) for x, to in later.items()]
+        forward = self.carries(lambda x: rewritten(self.of_z(x)))
+        return [ex.gradient(target, x) for x in variables], forward + back
+
+    def function(
+        self, outputs: Mapping[str, tuple[Expr, Sequence[str]]], carries: Sequence[Expr] = ()
+    ) -> Function:
         """With the linear traits written out one by one, unless there are very many."""
         dims = {ROWS, COLUMNS, *(dim for trait in self._linear.values() for dim in trait.dims)}
         few = self.lengths[ROWS] <= _MOST_UNROLLED
-        return Function(outputs, {dim: self.lengths[dim] for dim in dims if few})
+        return Function(outputs, {dim: self.lengths[dim] for dim in dims if few}, carries)
 
     @cached_property
     def density_function(self) -> Function:
-        return self.function(self.trait_outputs() | {"log density": (self.log_density, [SUBJECT])})
+        outputs = self.trait_outputs() | {"log density": (self.log_density, (SUBJECT,))}
+        return self.function(outputs, self.carries(self.of_z))
 
     @cached_property
     def gradient_function(self) -> Function:
-        return self.function(
-            self.z_outputs([ex.gradient(self.log_density, z) for z in self.z.values()])
-        )
+        gradients, carries = self.gradients(list(self.z.values()), lambda x: x)
+        return self.function(self.z_outputs(gradients), carries)
 
     @cached_property
     def inverse_function(self) -> Function:
@@ -219,21 +287,18 @@ class SubjectCoordinates:
     @cached_property
     def site_function(self) -> Function:
         """The sums over cells that the logits' sites are made from, and any class memberships."""
-        sums = dict.fromkeys(["score", "precision", "logit", *self.visit_symbols], ex.ZERO)
+        totals, carries = dict[str, Expr](), self.carries(self.of_z)
         for group in self.groups:
-            score, information = group.score_and_information()
-            weighted = {"precision": ex.ONE, "logit": group.measurements[0].logit}
-            parts = {
-                n: information * group.in_cells(x)
-                for n, x in (weighted | self.visit_symbols).items()
-            }
-            for name, part in (parts | {"score": score}).items():
-                sums[name] += ex.total(part, group.dim)
-        outputs = {name: (self.of_z(x), [SUBJECT, FEATURE]) for name, x in sums.items()}
+            sums, updates = group.site_sums(self.visit_symbols)
+            totals = {name: totals.get(name, 0) + x for name, x in sums.items()}
+            carries += [ex.carry(symbol, self.of_z(x)) for symbol, x in updates.items()]
+        outputs = {
+            name: (self.of_z(x / self._precision), [SUBJECT, FEATURE]) for name, x in totals.items()
+        }
         if mixture := self.model.mixture:
             chances = ex.apply("exp", self._prior_by_class - self._log_prior)
             outputs["membership"] = (self.of_z(chances), [SUBJECT, mixture.dim])
-        return self.function(outputs)
+        return self.function(outputs, carries)
 
 
 subject_coordinates = kept_with_argument(SubjectCoordinates)

@@ -9,7 +9,6 @@ from pmprog.compile.expressions import FEATURE, SUBJECT
 from pmprog.compile.functions import Call, Function
 from pmprog.compile.layout import Blocks, Data
 from pmprog.data.cohort import Cohort
-from pmprog.inference.likelihood import cell_data
 from pmprog.inference.slots import Slots
 from pmprog.inference.subject_coordinates import (
     INFORMATION,
@@ -77,7 +76,7 @@ class SubjectDensity:
         self.model, self.coordinates = model, subject_coordinates(model)
         self.slots = Slots.of(model)
         self.shape = len(cohort), self.coordinates.trait_slots.size
-        self.blocks = Blocks(cohort.counts)
+        self.blocks = Blocks(cohort.counts, in_order=bool(model.states))
         self.subject_data = {x.detail.name: read(cohort) for x, read in model.subject_data.items()}
         self.usual_visit = {
             x.detail.name: np.nansum(values) / max(np.isfinite(values).sum(), 1)
@@ -92,7 +91,7 @@ class SubjectDensity:
         for x in model.subject_data:
             sizes |= zip(x.detail.axes, arrays[x.detail.name].shape, strict=True)
         for group in self.coordinates.groups:
-            cells[group.dim], values = cell_data(group, cohort)
+            cells[group.dim], values = group.data(cohort)
             arrays |= values
         self.data = Data(arrays, sizes, cells, self.blocks)
 
@@ -101,11 +100,15 @@ class SubjectDensity:
         self.z, self.traits, self.z_gradient = (self.blocks.zeros(self.shape[1]) for _ in range(3))
         self.log_density = self.blocks.zeros()
 
+    @property
+    def variables(self) -> Values:
+        """The arrays that the passes read, by their symbols' names."""
+        arrays = self.slots.views(self.flat) | self.sites.in_lanes
+        arrays |= self.coordinates.z_slots.lane_views(self.z)
+        return arrays | self.coordinates.trait_slots.lane_views(self.traits)
+
     def _bound(self, function: Function, outputs: Mapping[str, np.ndarray]) -> Call:
-        variables = self.slots.views(self.flat) | self.sites.in_lanes
-        variables |= self.coordinates.z_slots.lane_views(self.z)
-        variables |= self.coordinates.trait_slots.lane_views(self.traits)
-        return Call(function, self.data, variables, outputs)
+        return Call(function, self.data, self.variables, outputs)
 
     @cached_property
     def density_call(self) -> Call:

@@ -82,9 +82,12 @@ def _class_places(
     evaluate, parts = model.evaluator(values), [np.log(values[mixture.shares])[..., None] / 2]
     for trait in model.traits.values():
         if mixture.dim in trait.centre.dims:
-            offset = model.without_covariates(trait.centre - model.across_classes(trait.centre))
+            offset = model.of_nobody(trait.centre - model.across_classes(trait.centre))
             found = evaluate(offset).along([DRAW, mixture.dim, *trait.dims])
-            parts.append(found.reshape(*found.shape[:2], -1) / evaluate(trait.spread).array.mean())
+            parts.append(
+                found.reshape(*found.shape[:2], -1)
+                / evaluate(model.of_nobody(trait.spread)).array.mean()
+            )
     return np.concatenate(parts, -1)
 
 

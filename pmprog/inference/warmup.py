@@ -44,6 +44,7 @@ def _rebase(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
     if posterior.mixture and len(flats) > 1:
         symmetry.align_classes(posterior.model, posterior.slots, posterior.mixture, flats)
     u = posterior.unconstrain(flats)
+    posterior.set_shear(0.0)
     posterior.location[:], posterior.whitening[:] = u.mean(0), np.diag(posterior.scale)
     return u
 
@@ -62,21 +63,36 @@ def _objective(
     return sum(values) / len(moved), np.mean(gradients, 0)[: posterior.size]
 
 
-def _spread(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse square root of the curvature at fixed `z`, no wider than about the prior, and
-    the gradient."""
-    step = 1e-6
-    shifts = np.array_split(
-        step * np.eye(posterior.size + 1, posterior.size), len(posterior.evaluators)
-    )
+def _hessian(
+    posterior: Posterior, positions: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """How the first `width` entries of the gradient change with each population coordinate, and
+    those entries themselves. Both are means over the positions."""
+    step, size = 1e-6, posterior.size
+    shifts = np.array_split(step * np.eye(size + 1, size), len(posterior.evaluators))
     slopes = np.vstack(
-        posterior.share(lambda evaluator, part: evaluator.slopes(positions, part), shifts)
+        posterior.share(lambda one, part: one.slopes(positions, part, width), shifts)
     )
-    hessian = slopes[:-1] - slopes[-1]
-    curvature, axes = np.linalg.eigh(
-        np.nan_to_num((hessian + hessian.T) / (2 * step), posinf=0, neginf=0)
-    )
-    return axes / np.sqrt(np.maximum(np.abs(curvature), 0.25)) @ axes.T, slopes[-1]
+    return np.nan_to_num((slopes[:-1] - slopes[-1]) / step, posinf=0, neginf=0), slopes[-1]
+
+
+def _spread(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse square root of the population's curvature, no wider than about the prior, and
+    the gradient."""
+    hessian, gradient = _hessian(posterior, positions, posterior.size)
+    curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
+    return axes / np.sqrt(np.maximum(np.abs(curvature), 0.25)) @ axes.T, gradient
+
+
+def _fit_shear(posterior: Posterior, positions: np.ndarray) -> None:
+    """Let each `z` follow the population as its own mode does.
+
+    Its curvature is about one, so that is the change in its gradient. Opposite pairs of `z` cancel
+    the part of that change that is only a change of scale.
+    """
+    pairs = np.vstack([positions, -positions])
+    pairs[:, : posterior.size] = 0
+    posterior.set_shear(_hessian(posterior, pairs, posterior.length)[0][:, posterior.size :])
 
 
 def _newton_step(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, float]:
@@ -159,8 +175,14 @@ def refresh(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
 
     some = np.linspace(0, len(u) - 1, _CURVATURE_DRAWS).astype(int)
     sites.fit_sites(posterior.subjects, posterior.flat_at(posterior.location), flats, traits)
-    positions = np.array([posterior.encode(u[i], traits[i]) for i in some])
-    posterior.whitening[:] = posterior.scale[:, None] * _spread(posterior, positions)[0]
-    return np.array(
-        [posterior.encode(u[i], traits[i]) for i in length * np.arange(1, chains + 1) - 1]
-    )
+
+    def encode(draws: np.ndarray) -> np.ndarray:
+        return np.array([posterior.encode(u[i], traits[i]) for i in draws])
+
+    if posterior.is_sheared:
+        _fit_shear(posterior, encode(some[:2]))
+    spread = _spread(posterior, encode(some))[0]
+    posterior.whitening[:] = posterior.scale[:, None] * spread
+    if posterior.is_sheared:
+        posterior.set_shear(spread @ posterior.shear)
+    return encode(length * np.arange(1, chains + 1) - 1)

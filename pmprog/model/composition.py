@@ -13,7 +13,18 @@ from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.outcomes import Outcome
 from pmprog.model import curves
 from pmprog.model.declarations import Derived, Formula, Parameter, Structure, Trait
-from pmprog.model.definition import TIME, Definition, Measurement, SubjectVariable, column
+from pmprog.model.definition import (
+    OFFSET,
+    TIME,
+    TIME_BETWEEN,
+    VISIT,
+    Definition,
+    Measurement,
+    StateFormulas,
+    SubjectVariable,
+    Y,
+    column,
+)
 from pmprog.model.families import family_of
 from pmprog.model.overrides import with_overrides
 from pmprog.model.priors import Prior
@@ -23,7 +34,19 @@ from pmprog.model.term import HOOKS, Term
 from pmprog.model.terms import TERMS
 from pmprog.resources import kept_with_argument
 
-_RESERVED = {*HOOKS, "time", "y", "chain", "draw", "subject", "visit", "cell", "row"}
+_RESERVED = {
+    *HOOKS,
+    "time",
+    "y",
+    "chain",
+    "draw",
+    "subject",
+    "visit",
+    "cell",
+    "row",
+    "time_between",
+}
+_RESERVED |= {"scaled", "scale_slope", "unscaled"}
 
 
 def _family_terms(spec: Spec) -> Iterator[Term]:
@@ -93,7 +116,7 @@ def _check_names(terms: list[Term], spec: Spec, formulas: Mapping[str, Any]) -> 
             )
         own = {*term.parameters, *term.traits}
         if parts := term.structure:
-            own |= {*parts.constants, *parts.subject_data, *parts.working}
+            own |= {*parts.constants, *parts.subject_data, *parts.working, *parts.states}
         elif clash := sorted(own & taken):
             raise term.error(f"the model already has something named {clash[0]!r}. Rename yours.")
         taken |= own
@@ -104,23 +127,36 @@ def _measurement(
 ) -> Measurement:
     family = family_of(outcome)
     parameter, power = family.noise or ("", 1)
+    declared = _merged(term.structure.states for term in terms if term.structure)
+    offset = OFFSET if declared else 0
     formulas: dict[str, Formula] = {
-        "curve": lambda logit: logit if outcome.linear else curves.sigmoid(logit),
+        "curve": lambda logit: logit + offset if outcome.linear else curves.sigmoid(logit + offset),
         "noise": lambda: scope[parameter] ** power,
+        "scaled": lambda y: y,
+        "scale_slope": lambda: 1.0,
+        "unscaled": lambda y: y,
     }
     scope = make_scope(terms, formulas)
     own = {name: scope[name] for name in family.reads}
-    if changes_noise := [term for term in terms if term.noise]:
-        if not parameter:
-            raise changes_noise[0].error(
-                f"{outcome.name!r} is {outcome.family}, a family with no noise to change. Limit "
-                "the term with features=[...]."
-            )
+    if parameter and any("noise" in term.hooks for term in terms):
         own[parameter] = scope["noise"] ** (1 / power)
-    location = family.link(outcome, scope["curve"])
-    is_line = not any(term.elapsed or term.logit or term.curve for term in terms)
+    elif changes_noise := [term for term in terms if term.noise]:
+        raise changes_noise[0].error(
+            f"{outcome.name!r} is {outcome.family}, a family with no noise to change. Limit the "
+            "term with features=[...]."
+        )
+    states = {
+        name: StateFormulas(*map(scope.call, (state.spread, state.loading, state.persistence)))
+        for name, state in declared.items()
+    }
+    logit, location = scope["logit"], family.link(outcome, scope["curve"])
+    beside_logit = ex.in_order([location], lambda x: x is logit)
+    is_line = not any(term.elapsed or term.logit for term in terms) and not any(
+        x.op == "symbol" and x.fixed and VISIT in x.dims for x in beside_logit
+    )
+    scales = (scope[name] for name in ("scaled", "scale_slope", "unscaled"))
     return Measurement(
-        features, outcome, family, scope["rt"], scope["logit"], location, own, is_line
+        features, outcome, family, scope["rt"], logit, location, own, is_line, states, *scales
     )
 
 
@@ -180,7 +216,7 @@ def define(spec: Spec) -> Definition:
     constants = _merged(part.constants for part in parts)
     subject_data = _merged(part.subject_data for part in parts)
     symbols: dict[str, Expr] = {
-        "time": TIME,
+        **{"time": TIME, "time_between": TIME_BETWEEN, "y": Y},
         **{n: ex.variable(n, *v.dims) for n, v in _merged([parameters, derived, working]).items()},
         **{name: ex.variable(name, SUBJECT, *trait.dims) for name, trait in traits.items()},
         **{name: ex.data(name, *value.axes) for name, value in constants.items()},

@@ -32,6 +32,11 @@ def log_odds(curve: Expr) -> Expr:
     return curve.args[0] if curve.op == "expit" else ex.apply("log", curve / (1 - curve))
 
 
+def flattening(variance: Expr) -> Expr:
+    """A sigmoid's mean over a normal logit is about the sigmoid of the mean logit times this."""
+    return (1 + 0.346 * variance) ** -0.5
+
+
 def metric(g: Any) -> Any:
     """`G`, which turns a speed or a shift of the value at `tau` into one of the logit."""
     return (g + 1) ** 2 / g

@@ -25,7 +25,7 @@ def normal(mu: Any, sigma: Any) -> Prior:
     return Prior("Normal", mu=mu, sigma=sigma)
 
 
-def log_normal(median: float, sigma: float) -> Prior:
+def log_normal(median: Any, sigma: float) -> Prior:
     return Prior("LogNormal", mu=np.log(median), sigma=sigma)
 
 
@@ -86,10 +86,13 @@ class Derived:
 
 @dataclass(frozen=True)
 class Trait:
-    """A subject's own variable. Its prior is normal, around the formula `<name>_centre`."""
+    """A subject's own variable. Its prior is normal, around the formula `<name>_centre`.
+
+    Its centre and spread may read other traits, in any order that has no circle.
+    """
 
     spread: str | float
-    """The standard deviation, or the parameter that is."""
+    """The standard deviation, or the parameter or formula that is."""
     dims: tuple[str, ...] = ()
     centre: float = 0.0
     """For a trait with no such formula."""
@@ -97,6 +100,21 @@ class Trait:
     """Whether the logit is linear in all such traits together, given the others."""
     multiplies: Formula | None = None
     """For a log speed: what its exponential multiplies, since the data see only the product."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A normal variable of each subject and feature, which adds to the logit.
+
+    It is not sampled: `filtering` sums it out of the likelihood, and it is drawn afterwards.
+    """
+
+    spread: Formula
+    loading: Formula = lambda: 1.0
+    """What it is multiplied by in the logit."""
+    persistence: Formula = lambda: 1.0
+    """Its correlation with itself over the `time_between` two visits. One that wanders so starts
+    from zero at the subject's first visit."""
 
 
 class Rotation(NamedTuple):
@@ -132,6 +150,10 @@ class Structure:
         default_factory=dict
     )
     """Each has its dimensions after the subject's, and a function that reads it."""
+    states: Mapping[str, State] = field(default_factory=dict)
+    precision: Formula | None = None
+    """By feature, the factor by which its traits change what a subject's cells say. It serves the
+    sites, and affects speed alone."""
     likelihood: Formula | None = None
     """A subject's log density of anything but the features."""
     log_prior: Formula | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,16 @@ from pmprog.model.term import Term
 
 VISIT = "visit"
 TIME = ex.data("time", SUBJECT, VISIT)
+# These belong to one feature at a visit.
+Y = ex.data("y", SUBJECT, ex.FEATURE, VISIT)
+SIDE = ex.data("side", SUBJECT, ex.FEATURE, VISIT)
+"""1 at or below a detection limit, -1 at or above one, and 0 between."""
+FOLLOWS = ex.data("follows", SUBJECT, ex.FEATURE, VISIT)
+"""0 at a subject's first value of the feature, and 1 after it."""
+TIME_BETWEEN = ex.data("time between", SUBJECT, ex.FEATURE, VISIT)
+"""Since the subject's previous value of the feature, or else since their first visit."""
+OFFSET = ex.variable("offset", SUBJECT, ex.FEATURE, VISIT)
+"""What the states add to the logit."""
 
 
 def column(name: str) -> Expr:
@@ -44,6 +55,18 @@ class SubjectVariable(NamedTuple):
     """Where it is in the flat row of a subject's traits."""
 
 
+class StateFormulas(NamedTuple):
+    """A `State`, with its formulas written out."""
+
+    spread: Expr
+    loading: Expr
+    persistence: Expr
+
+    @property
+    def wanders(self) -> bool:
+        return self.persistence is not ex.ONE
+
+
 @dataclass(frozen=True, eq=False)
 class Measurement:
     """Features that are measured alike, and their course after all terms."""
@@ -54,11 +77,32 @@ class Measurement:
     family: Family
     rt: Expr
     logit: Expr
+    """Without any states."""
     location: Expr
     own: dict[str, Expr]
     """What the family reads."""
     is_line: bool
-    """Whether no hook stands between the subject's line in time and the family."""
+    """Whether the logit is a line in time, and the curve depends on the visit through it alone."""
+    states: dict[str, StateFormulas]
+    scaled: Expr
+    scale_slope: Expr
+    """`Y` on the scale where the family holds, and the derivative of that."""
+    unscaled: Expr
+    """The inverse of `scaled`, also as a formula of `Y`."""
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(np.isfinite(self.outcome.limits).any())
+
+    def location_slope(self, offset: Expr) -> Expr:
+        """Its derivative in the logit, with the states adding `offset`."""
+
+        def location(x: Expr) -> Expr:
+            return ex.substitute(self.location, {OFFSET.detail.name: x})
+
+        if self.location is self.logit + OFFSET:
+            return ex.ONE
+        return ex.slope(location, offset, SUBJECT, ex.FEATURE, VISIT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +154,34 @@ class Definition:
             if (own := formula(self.measurements[name])) is not default:
                 result = ex.where(ex.data(f"features of {name}", ex.FEATURE), own, result)
         return result
+
+    @property
+    def states(self) -> dict[str, StateFormulas]:
+        return next(iter(self.measurements.values())).states
+
+    @property
+    def lasting_states(self) -> set[str]:
+        """Those that never change, and so belong to a subject's smooth course."""
+        return {name for name, state in self.states.items() if not state.wanders}
+
+    def state_labels(self, name: str) -> list[str]:
+        return [f"{name}_{feature}" for feature in self.coords[ex.FEATURE]]
+
+    @property
+    def values_a_subject(self) -> int:
+        """How many numbers one draw holds of each."""
+        return len(self.trait_labels) + len(self.states) * len(self.coords[ex.FEATURE])
+
+    def subject_dims(self, name: str) -> tuple[str, ...]:
+        """Those of a trait or a state, after the subject's."""
+        return self.traits[name].dims if name in self.traits else (ex.FEATURE,)
+
+    @cached_property
+    def drawing_order(self) -> list[str]:
+        """The traits, each after those that its prior reads."""
+        reads = {n: ex.symbols(t.centre, t.spread) for n, t in self.traits.items()}
+        graph = {name: [n for n in self.traits if n in read] for name, read in reads.items()}
+        return list(TopologicalSorter(graph).static_order())
 
     def measurement(self, feature: int) -> Measurement:
         return next(m for m in self.measurements.values() if feature in m.features)
@@ -182,9 +254,10 @@ class Definition:
         starts = {name: parameter.start for name, parameter in self.parameters.items()}
         return {name: np.where(np.isnan(x), starts.get(name, 0), x) for name, x in values.items()}
 
-    def without_covariates(self, formula: Expr) -> Expr:
-        """For the subject whose own data are all zero, which is the cohort's mean."""
-        return ex.substitute(formula, {x.detail.name: 0 for x in self.subject_data})
+    def of_nobody(self, formula: Expr) -> Expr:
+        """With a subject's own data and traits all zero, for what they do not bear on."""
+        names = [*self.traits, *(x.detail.name for x in self.subject_data)]
+        return ex.substitute(formula, dict.fromkeys(names, 0))
 
     def across_classes(self, formula: Expr) -> Expr:
         """The mean over any mixture's classes, by their shares."""

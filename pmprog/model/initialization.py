@@ -54,6 +54,8 @@ def starting_point(spec: Spec, empirical: dict[str, Any]) -> dict[str, np.ndarra
     speeds = dict.fromkeys(("log_v0", "log_v0_linear"), empirical["log_v0_mean"])
     given = empirical | speeds | {"betas": empirical.get("betas_mean")}
     given["log_g"] = empirical["log_g_mean"]
+    if "entry" in spec.extras:  # there these two describe the stage at entry
+        del given["tau_mean"], given["tau_std"]
     return {name: p.inside(given.get(name, p.start)) for name, p in define(spec).parameters.items()}
 
 

@@ -17,14 +17,15 @@ from pmprog.data.features import DISCRETE, Feature
 from pmprog.data.formulas import variables
 from pmprog.data.names import find_column, has_column
 from pmprog.data.options import Reading
-from pmprog.data.outcomes import resolve
+from pmprog.data.outcomes import OPEN, Outcome, resolve
 from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
 from pmprog.errors import InputError
 from pmprog.model.columns import ColumnSummary
 from pmprog.model.composition import define
 from pmprog.model.initialization import METHODS, empirical_values
 from pmprog.model.priors import Prior
-from pmprog.model.spec import Prepared, Spec
+from pmprog.model.scales import learn_scales
+from pmprog.model.spec import EXTRAS, Prepared, Spec
 from pmprog.model.term import Term
 from pmprog.model.timing import learn_timing
 
@@ -52,9 +53,17 @@ class Settings:
     missing_covariates: str = field(default="error", kw_only=True)
     feature_speeds: bool = field(default=False, kw_only=True)
     terms: Sequence[Term] = field(default=(), kw_only=True)
+    classic: bool = field(default=True, kw_only=True)
+    without: Sequence[str] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         self.terms = checked_terms(self.terms)
+        names: Any = (
+            self.without if isinstance(self.without, list | tuple | set) else [self.without]
+        )
+        self.without = tuple(name for name in names if name is not None)
+        if unknown := [name for name in self.without if name not in EXTRAS]:
+            raise InputError(f"without takes any of {', '.join(EXTRAS)}; got {unknown[0]!r}.")
         if isinstance(self.features, str):
             self.features = [self.features]
         elif self.features is not None and not isinstance(self.features, Mapping):
@@ -71,6 +80,7 @@ class Settings:
         typed: list[tuple[str, Any, type]] = [
             ("covariates", self.covariates, str),
             ("event", self.event, Event),
+            ("classic", self.classic, bool),
             ("feature_speeds", self.feature_speeds, bool),
         ]
         typed += [
@@ -124,6 +134,13 @@ def _features(
     return features
 
 
+def _with_heavy_tails(outcome: Outcome, feature: Feature) -> Outcome:
+    """Student's t for a continuous feature of no declared family. Its tail areas are slow to
+    compute, so one with detection limits stays Gaussian."""
+    chosen = feature.family == "auto" and outcome.family == "gaussian" and outcome.limits == OPEN
+    return replace(outcome, family="student_t") if chosen else outcome
+
+
 def _sources(settings: Settings, n_features: int) -> int:
     """Features' own speeds would imitate any source that is missing, so they get more of them."""
     wanted, most = settings.source_dimension, 8 if settings.feature_speeds else 4
@@ -163,6 +180,9 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
     n_sources = _sources(settings, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
+    extras = () if settings.classic else tuple(x for x in EXTRAS if x not in settings.without)
+    if "scatter" in extras:
+        outcomes = tuple(map(_with_heavy_tails, outcomes, features.values()))
     if curve == "shared_speed" and all(outcome.linear for outcome in outcomes):
         raise InputError(
             "Only logistic features share a speed, and all are lines: use LinearModel."
@@ -188,14 +208,17 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         log_g_std=log_g_std,
         reading=read["options"],
         feature_speeds=bool(settings.feature_speeds),
+        extras=extras,
         user_terms=tuple(settings.terms),
     )
     cohort = spec.with_columns(cohort, visits)
     initial = empirical_values(spec, cohort)
     centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
+    centres = {name: initial[name] for name in sorted(centred)}
+    centres |= learn_scales(spec, cohort, initial) if extras else {}
     spec = replace(
         spec,
-        centres={name: initial[name].tolist() for name in sorted(centred)},
+        centres={name: value.tolist() for name, value in centres.items()},
         columns={name: ColumnSummary.of(x, cohort) for name, x in cohort.columns.items()},
     )
     define(spec)  # refuses a prior or a term that does not suit the model

@@ -20,6 +20,9 @@ from pmprog.model.priors import Prior
 from pmprog.model.term import Term
 from pmprog.model.timing import Timing
 
+EXTRAS = ("entry", "correlation", "own_slopes", "drift", "scatter", "shape")
+"""The terms that the default model adds to Leaspy's."""
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -28,8 +31,9 @@ class Spec:
     outcomes: tuple[Outcome, ...]
     n_sources: int
     timing: Timing
-    centres: dict[str, list[float]] = field(default_factory=dict)
-    """The default initial values, on which the priors of the curves are centred."""
+    centres: dict[str, Any] = field(default_factory=dict)
+    """The default initial values, on which the priors of the curves are centred, and the spreads
+    that scale the priors of the `extras`."""
     covariates: Covariates | None = None
     causes: Causes | None = None
     n_subtypes: int = 1
@@ -39,6 +43,8 @@ class Spec:
     reading: dict[str, Any] = field(default_factory=dict)
     """The options of `read_visits` for the training table."""
     feature_speeds: bool = False
+    extras: tuple[str, ...] = ()
+    """Those of `EXTRAS` that it has. Leaspy's model has none."""
     user_terms: tuple[Term, ...] = ()
     columns: dict[str, ColumnSummary] = field(default_factory=dict)
     """Those that the terms read."""
@@ -63,6 +69,16 @@ class Spec:
     @property
     def linear(self) -> np.ndarray:
         return np.array([outcome.linear for outcome in self.outcomes])
+
+    @property
+    def stage_spread(self) -> float:
+        """The scale of differences in timing between subjects."""
+        return self.centres["stage_spread"] if "entry" in self.extras else self.timing.spread
+
+    @property
+    def entry_varies(self) -> bool:
+        """Whether the time of entry is in the model, and differs enough to have effects."""
+        return "entry" in self.extras and self.centres["entry_sd"] > 0.2 * self.timing.spread
 
     @property
     def n_gaps(self) -> int:

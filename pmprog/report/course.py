@@ -9,9 +9,10 @@ from pmprog.errors import InputError
 from pmprog.report import axes, effects, samples
 from pmprog.report.axes import BLUE, GREY, Names, Panels
 from pmprog.results.fit import Results
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
 from pmprog.results.tables import interval
 from pmprog.results.thresholds import Thresholds
+from pmprog.results.traits import Traits
 
 _DRAWS = 500
 _GRID = 60
@@ -53,7 +54,9 @@ def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panel
         low, high = np.quantile(time, [0.005, 0.995])
         grid = np.linspace(min(low, grid[_GRID // 5]), max(high, grid[-_GRID // 5]), _GRID)
     anyone = (
-        population.new_subjects(typical.x, np.random.default_rng(0))[0] if varies(fit) else None
+        population.new_subjects(typical.x, typical.entry, np.random.default_rng(0))[0]
+        if varies(fit)
+        else None
     )
     panels = axes.panels(ax, len(chosen))
     for k, panel in zip(chosen, panels, strict=True):

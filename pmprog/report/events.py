@@ -10,9 +10,10 @@ from pmprog.data.events import Causes, Exposure
 from pmprog.errors import InputError
 from pmprog.report import axes, samples
 from pmprog.results.fit import Results
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
 from pmprog.results.survival import incidence
 from pmprog.results.tables import interval
+from pmprog.results.traits import Traits
 
 _DRAWS = 60
 _GRID = 10
@@ -47,7 +48,7 @@ def predicted_incidence(
     unknown = Exposure(entry, entry, entry, np.full(n, -1), np.ones(n, bool))
     baseline = replace(cohort.at_visits(cohort.bounds[:-1]), events=unknown)
     found = personalize(population.spec, population.values, baseline, np.random.default_rng(0))
-    risk = population.hazard(Traits(population.model.split_traits(found.traits), cohort.x))
+    risk = population.hazard(Traits.of(population.spec, baseline, found.values))
     return np.stack([incidence(risk, unknown, causes, entry + t).mean(1) for t in elapsed], 1)
 
 

@@ -37,4 +37,4 @@ def disease_time(subjects: Subjects) -> np.ndarray:
     """For each visit, the posterior mean time at which the typical subject is as far along."""
     cohort = subjects.cohort
     rt = subjects.traits.take(cohort.subject).rt(cohort.time)
-    return rt.mean(0) + subjects.population.values["tau_mean"].mean()
+    return subjects.population.typical().time_at(rt).mean(0)

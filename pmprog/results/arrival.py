@@ -3,8 +3,8 @@
 import numpy as np
 
 from pmprog.model.regression import fitted, regression, usual
-from pmprog.results.population import Traits
 from pmprog.results.subjects import Subjects
+from pmprog.results.traits import Traits
 
 _PER_TERM = 10  # the subjects that the regression needs for each term
 _MOST_SUBJECTS = 2000

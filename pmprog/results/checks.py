@@ -3,7 +3,8 @@
 import numpy as np
 
 from pmprog.data.cohort import Cohort
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
+from pmprog.results.traits import Traits
 
 _DRAWS = 10
 _RARE = 1e-4

@@ -17,7 +17,6 @@ from pmprog.data.cohort import Cohort, with_unmeasured
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
-from pmprog.model.columns import last_values
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
@@ -25,10 +24,11 @@ from pmprog.results import groups, known, publishing, simulation
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
 from pmprog.results.saved_terms import describe_terms
 from pmprog.results.subjects import Subjects
 from pmprog.results.tables import summarize
+from pmprog.results.traits import Traits
 
 
 class Results:
@@ -107,13 +107,16 @@ class Results:
         anchors = pd.DataFrame(
             {"ID": cohort.ids} | {n: data[n].values for n in ANCHOR_COLUMNS if n in data}
         )
-        values = {name: self._flat(name) for name in define(self.spec).traits}
-        traits = Traits(values, cohort.x, last_values(cohort, self.spec.columns))
+        model = define(self.spec)
+        values = {name: self._flat(name) for name in (*model.traits, *model.states)}
+        traits = Traits.of(self.spec, cohort, values)
         return Subjects(self.population, cohort, traits, anchors)
 
     @cached_property
     def arrival(self) -> np.ndarray | None:
         """By draw, the regression of entry time on the traits; None where it is not known."""
+        if "entry" in self.spec.extras:  # the model itself says how entry and the traits relate
+            return None
         if "arrival" in self.idata.children:
             return self.idata["arrival"].dataset["regression"].values
         return regress_entry(self.subjects) if self.cohort else None
@@ -146,7 +149,7 @@ class Results:
         self.spec.timing.warn_if_far(cohort.time)
         if cohort.events and self.spec.causes:
             cohort = replace(cohort, events=cohort.events.until(cohort.last_time, self.spec.causes))
-        size = 8 * draws * len(cohort) * len(population.model.trait_labels)
+        size = 8 * draws * len(cohort) * population.model.values_a_subject
         require_memory(
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."
         )
@@ -160,8 +163,7 @@ class Results:
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         quality = {"ess": ess, "log_evidence": evidence}
-        columns = last_values(cohort, self.spec.columns)
-        found = Traits(population.model.split_traits(traits), cohort.x, columns)
+        found = Traits.of(self.spec, cohort, traits)
         return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:

@@ -13,7 +13,8 @@ from pmprog.data.events import Exposure
 from pmprog.model.cells import cells, positions
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
+from pmprog.results.traits import Traits
 
 SAMPLE = ("chain", "draw")
 
@@ -69,7 +70,7 @@ def posterior(
         for name, variable in model.variables.items()
         if name in variables
     }
-    arrays |= {n: ((*SAMPLE, "subject", *model.traits[n].dims), x) for n, x in traits.items()}
+    arrays |= {n: ((*SAMPLE, "subject", *model.subject_dims(n)), x) for n, x in traits.items()}
     data = _dataset(arrays, spec.coords | {"subject": ids})
     data["tau_mean"].attrs["time"] = spec.timing.meaning
     return ordered(data)

@@ -10,8 +10,9 @@ from pmprog.data.covariates import subject_table
 from pmprog.data.names import find_column
 from pmprog.data.tables import read_table
 from pmprog.errors import InputError
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
 from pmprog.results.subjects import Subjects
+from pmprog.results.traits import Traits
 
 
 def subjects_from(population: Population, source: Any, *, leaspy: bool) -> Subjects:
@@ -35,5 +36,6 @@ def subjects_from(population: Population, source: Any, *, leaspy: bool) -> Subje
         x = covariates.design(subject_table(table, covariates.formula, covariates.sources))
     cohort = Cohort(ids, np.zeros(0, int), np.zeros(0), np.zeros((0, len(spec.outcomes))), x)
     draws = np.broadcast_to(values, (len(population), *values.shape))
-    traits = Traits(population.model.split_traits(draws), x)
+    entry = np.full(len(ids), spec.timing.entry_mean)
+    traits = Traits(population.model.split_traits(draws), x, entry)
     return Subjects(population, cohort, traits, table[["ID"]])

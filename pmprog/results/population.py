@@ -1,6 +1,6 @@
 """Draws of the population, and what the model's formulas give for any subjects under them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,53 +11,14 @@ from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
 from pmprog.model.composition import define
 from pmprog.model.declarations import Values
-from pmprog.model.definition import Definition, visit_data
+from pmprog.model.definition import OFFSET, Definition, visit_data
 from pmprog.model.hazard import Hazard
 from pmprog.model.spec import Spec
 from pmprog.results.prediction import Prediction, bisect
+from pmprog.results.traits import Traits
 
 _FARTHEST_LOGIT = 1e15
 _FARTHEST_TIME = 1e4  # from the reference time, in spreads of the visit times
-
-
-@dataclass(frozen=True)
-class Traits:
-    """Subjects under each draw."""
-
-    values: Values
-    """By name. The first two axes are (draw, subject); either may be 1 long."""
-    x: np.ndarray
-    """(subject, covariate), centred."""
-    columns: Values = field(default_factory=dict)
-    """What the terms read, by subject. One that is left out is at its reference value."""
-
-    @property
-    def xi(self) -> np.ndarray:
-        return self.values["xi"]
-
-    @property
-    def tau(self) -> np.ndarray:
-        return self.values["tau"]
-
-    def take(self, subjects: np.ndarray | slice, draws: slice = slice(None)) -> "Traits":
-        values = {name: value[draws][:, subjects] for name, value in self.values.items()}
-        return Traits(values, self.x[subjects], {n: c[subjects] for n, c in self.columns.items()})
-
-    def with_columns(self, columns: Values) -> "Traits":
-        return replace(self, columns=self.columns | columns)
-
-    def means(self, model: Definition) -> Values:
-        """Each entry's mean over the draws, under the name that tables give it."""
-        columns = np.column_stack([self.values[name].mean(0) for name in model.traits])
-        return dict(zip(model.trait_labels, columns.T, strict=True))
-
-    def rt(self, time: np.ndarray) -> np.ndarray:
-        """Reparametrised time, before any term changes it."""
-        return np.exp(self.xi) * (time - self.tau)
-
-    def time_at(self, rt: np.ndarray) -> np.ndarray:
-        """The inverse of `rt`."""
-        return self.tau + rt * np.exp(-self.xi)
 
 
 @dataclass(frozen=True)
@@ -89,9 +50,10 @@ class Population:
         return self.model.filled(self.values)
 
     def _evaluator(self, traits: Traits, time: Any = 0.0, k: int | None = None) -> Evaluator:
-        model, given = self.model, self._filled | traits.values | {"x": traits.x}
+        model, given = self.model, self._filled | traits.values
+        given |= {"x": traits.x, "entry": traits.entry}
         columns = {name: c.reference for name, c in self.spec.columns.items()} | traits.columns
-        at_visits = visit_data(time, columns)
+        at_visits = visit_data(time, columns) | {OFFSET: 0.0}
 
         def known(x: Expr) -> Labelled | None:
             if x in at_visits:
@@ -101,26 +63,19 @@ class Population:
 
         return Evaluator(known)
 
-    def _of_population(self, formula: Expr, *dims: str) -> np.ndarray:
-        found = self.model.evaluator(self._filled)(formula).along([DRAW, *dims])
-        return np.broadcast_to(found, (len(self), *self.model.shape(dims)))
+    def _priors(self, name: str, traits: Traits) -> tuple[np.ndarray, np.ndarray]:
+        """A trait's centre and spread given the traits before it, by (draw, subject, subtype, ...).
 
-    def _centres(self, x: np.ndarray) -> Values:
-        """By trait: (draw, subject, subtype, ...), with one subtype if the model has none."""
-        model, evaluate = self.model, self._evaluator(Traits({}, x))
-        classes = model.mixture.dim if model.mixture else "one class"
-        return {
-            name: np.broadcast_to(
-                evaluate(trait.centre).along([DRAW, SUBJECT, classes, *trait.dims]),
-                (len(self), len(x), self.spec.n_subtypes, *model.shape(trait.dims)),
-            )
-            for name, trait in model.traits.items()
-        }
-
-    @cached_property
-    def spreads(self) -> Values:
-        """By trait: (draw, ...), the standard deviations of their priors."""
-        return {n: self._of_population(t.spread, *t.dims) for n, t in self.model.traits.items()}
+        A model with no subtypes has one.
+        """
+        model, evaluate = self.model, self._evaluator(traits)
+        trait, classes = model.traits[name], model.mixture.dim if model.mixture else "one class"
+        shape = (len(self), len(traits.x), self.spec.n_subtypes, *model.shape(trait.dims))
+        centre, spread = (
+            np.broadcast_to(evaluate(x).along([DRAW, SUBJECT, classes, *trait.dims]), shape)
+            for x in (trait.centre, trait.spread)
+        )
+        return centre, spread
 
     @property
     def shares(self) -> np.ndarray:
@@ -129,51 +84,67 @@ class Population:
         return self.values[mixture.shares] if mixture else np.ones((len(self), 1))
 
     def typical(self, x: np.ndarray | None = None, subtype: int | None = None) -> Traits:
-        """The subject at the prior's centre: for each row of `x`, or for the reference profile."""
+        """The subject at the prior's centre, who enters at the cohort's mean time of entry: for
+        each row of `x`, or for the reference profile."""
         x = np.zeros((1, len(self.spec.coords["covariate"]))) if x is None else x
         weights = self.shares if subtype is None else np.eye(self.spec.n_subtypes)[[subtype]]
-        centres = self._centres(x)
-        return Traits({n: np.einsum("dsc...,dc->ds...", c, weights) for n, c in centres.items()}, x)
+        traits = Traits({}, x, np.full(len(x), self.spec.timing.entry_mean))
+        for name in self.model.drawing_order:
+            centres = self._priors(name, traits)[0]
+            traits.values[name] = np.einsum("dsc...,dc->ds...", centres, weights)
+        return traits
 
-    def new_subjects(self, x: np.ndarray, rng: np.random.Generator) -> tuple[Traits, np.ndarray]:
-        """Traits from the prior, independently under each draw, and their subtypes."""
+    def new_subjects(
+        self, x: np.ndarray, entry: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Traits, np.ndarray]:
+        """Subjects at `entry`, drawn from the prior under each draw, and their subtypes."""
         self.spec.require_unedited_subjects("draw new subjects")
-        model, shape = self.model, (len(self), len(x))
+        model, shape, traits = self.model, (len(self), len(x)), Traits({}, x, entry)
         subtype = (rng.random((*shape, 1)) > self.shares.cumsum(1)[:, None, :-1]).sum(-1)
         scores = model.split_traits(rng.standard_normal((*shape, len(model.trait_labels))))
-        values = {
-            name: centres[(*np.indices(shape, sparse=True), subtype)]
-            + self.spreads[name][:, None] * scores[name]
-            for name, centres in self._centres(x).items()
-        }
-        return Traits(values, x), subtype
+        for name in model.drawing_order:
+            own = (*np.indices(shape, sparse=True), subtype)
+            centre, spread = (values[own] for values in self._priors(name, traits))
+            traits.values[name] = centre + spread * scores[name]
+        for name in model.lasting_states:
+            spread = self._evaluator(traits)(model.states[name].spread).along(
+                [DRAW, SUBJECT, FEATURE]
+            )
+            traits.values[name] = spread * rng.standard_normal((*shape, spread.shape[-1]))
+        return traits, subtype
 
     def distances(self, traits: Traits) -> np.ndarray:
         """(draw, subject, subtype): the squared standardised distance from each subtype."""
-        squares = [
-            np.square(
-                (traits.values[name][:, :, None] - centres) / self.spreads[name][:, None, None]
-            )
-            for name, centres in self._centres(traits.x).items()
-        ]
-        return np.sum([x.sum(tuple(range(3, x.ndim))) for x in squares], axis=0)
+        total = np.zeros(())
+        for name in self.model.traits:
+            centre, spread = self._priors(name, traits)
+            squares = np.square((traits.values[name][:, :, None] - centre) / spread)
+            total = total + squares.sum(tuple(range(3, squares.ndim)))
+        return total
 
     def predict(self, k: int, traits: Traits, time: Any) -> Prediction:
         """`time` broadcasts to (draw, subject)."""
         self.spec.require_unedited_course("predict the features")
-        evaluate = self._evaluator(traits, time, k)
-        return Prediction(self.spec.outcomes[k], self.model.measurement(k), evaluate)
+        states = {n: traits.values[n][..., k] for n in self.model.states if n in traits.values}
+        known_at = traits.entry if traits.known_at is None else traits.known_at[:, k]
+        outcome, measurement = self.spec.outcomes[k], self.model.measurement(k)
+        return Prediction(outcome, measurement, self._evaluator(traits, time, k), states, known_at)
 
     def predict_visits(self, k: int, traits: Traits, cohort: Cohort) -> Prediction:
-        """At the visits of the subjects who have these traits. Its second axis is the visit."""
-        return self.predict(
-            k, traits.take(cohort.subject).with_columns(cohort.columns), cohort.time
+        """At the visits of the subjects who have these traits. Its second axis is the visit.
+
+        Any drift starts afresh at entry."""
+        lasting = {*self.model.traits, *self.model.lasting_states}
+        traits = Traits(
+            {n: x for n, x in traits.values.items() if n in lasting}, traits.x, traits.entry
         )
+        at_visits = traits.take(cohort.subject).with_columns(cohort.columns)
+        return self.predict(k, at_visits, cohort.time)
 
     def crossing(self, k: int, traits: Traits, threshold: float) -> np.ndarray:
         """When the curve is at `threshold`: `inf` if it never gets there, `-inf` if always past.
 
-        Columns stay at their values in `traits`.
+        A course that does not worsen counts by its side of the threshold at entry. Columns stay at their values in `traits`.
         """
         outcome, spread = self.spec.outcomes[k], self.spec.timing.spread
         y = outcome.to_model(threshold)
@@ -181,13 +152,16 @@ class Population:
             y = 0.5
 
         def after(spreads: Any) -> Prediction:
-            return self.predict(k, traits, traits.tau + spread * spreads)
+            return self.predict(k, traits, origin + spread * spreads)
 
+        origin = traits.entry if "entry" in self.spec.extras else traits.tau
         if not self.model.measurement(k).is_line:
-            return traits.tau + spread * bisect(lambda t: after(t).mean, y, _FARTHEST_TIME)
+            return origin + spread * bisect(lambda t: after(t).mean, y, _FARTHEST_TIME)
         start = after(0.0)
-        target = bisect(start.mean_at_logit, y, _FARTHEST_LOGIT)
-        return traits.tau + spread * (target - start.logit) / (after(1.0).logit - start.logit)
+        ahead = bisect(start.mean_at_logit, y, _FARTHEST_LOGIT) - start.logit
+        pace = after(1.0).logit - start.logit
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(pace > 0, origin + spread * ahead / pace, np.copysign(np.inf, ahead))
 
     def hazard(self, traits: Traits) -> Hazard:
         """Its arrays have the shape (draw, subject, cause)."""

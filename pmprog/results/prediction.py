@@ -1,70 +1,180 @@
 """What the model says of one feature, for some subjects at some times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from pmprog.compile.arrays import DRAW, Evaluator, Labelled
 from pmprog.compile.expressions import SUBJECT, Expr
 from pmprog.data.outcomes import Outcome
-from pmprog.model.definition import Measurement
+from pmprog.model.declarations import Values
+from pmprog.model.definition import OFFSET, TIME, TIME_BETWEEN, VISIT, Measurement, StateFormulas, Y
 
 _HALVINGS = 52
+_DRIFTS_TRIED = np.linspace(-4, 4, 9)  # standard deviations
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Its arrays have the shape (draw, subject)."""
+    """Its arrays have the shape (draw, subject).
+
+    The *smooth course* has the states that last. A measurement also has those that wander.
+    """
 
     outcome: Outcome
     measurement: Measurement
     evaluate: Evaluator
+    states: Values
+    known_at: np.ndarray | float
+    """When the states that wander have these values."""
 
-    def _array(self, formula: Expr) -> np.ndarray:
-        found = self.evaluate(formula)
-        return found.along([DRAW, SUBJECT, *(a for a in found.axes if a not in (DRAW, SUBJECT))])
+    def _arrays(self, given: Mapping[Expr, Any] = {}) -> Callable[[Expr], np.ndarray]:
+        """Evaluates formulas, with these values in place of some of their nodes."""
+
+        def known(x: Expr) -> Labelled | None:
+            if x in given:
+                return Labelled(np.atleast_2d(given[x]), (DRAW, SUBJECT))
+            settled = VISIT not in x.dims or x is self.measurement.logit or not x.args
+            return self.evaluate(x) if settled else None
+
+        def array(formula: Expr) -> np.ndarray:
+            found = evaluate(formula)
+            return found.along(
+                [DRAW, SUBJECT, *(a for a in found.axes if a not in (DRAW, SUBJECT))]
+            )
+
+        evaluate = Evaluator(known)
+        return array
+
+    def _own(self, array: Callable[[Expr], np.ndarray]) -> Values:
+        return {name: array(formula) for name, formula in self.measurement.own.items()}
 
     @cached_property
-    def _own(self) -> dict[str, np.ndarray]:
-        return {name: self._array(formula) for name, formula in self.measurement.own.items()}
+    def _wandering(self) -> dict[str, StateFormulas]:
+        return {name: state for name, state in self.measurement.states.items() if state.wanders}
 
-    @property
+    @cached_property
+    def _lasting(self) -> Any:
+        """What the states that last add to the logit."""
+        array, states = self._arrays(), self.measurement.states
+        return sum(
+            array(states[n].loading) * x for n, x in self.states.items() if not states[n].wanders
+        )
+
+    @cached_property
     def logit(self) -> np.ndarray:
-        return self._array(self.measurement.logit)
+        """That of the smooth course."""
+        return self._arrays()(self.measurement.logit) + self._lasting
 
-    @property
-    def _location(self) -> np.ndarray:
-        return self._array(self.measurement.location)
+    def _mean(self, given: Mapping[Expr, Any]) -> np.ndarray:
+        m, array = self.measurement, self._arrays(given)
+        value = m.family.mean(self.outcome, array(m.location), self._own(array))
+        return self._arrays({Y: value})(m.unscaled)
 
     @property
     def mean(self) -> np.ndarray:
-        """The expected measurement, on the model's scale."""
-        return self.measurement.family.mean(self.outcome, self._location, self._own)
+        """The smooth course, on the model's scale."""
+        return self._mean({OFFSET: self._lasting})
 
     def mean_at_logit(self, logit: np.ndarray) -> np.ndarray:
-        """`mean` at another logit, where no term changes the curve."""
-        m, given = self.measurement, Labelled(np.atleast_2d(logit), (DRAW, SUBJECT))
-        location = Evaluator({m.logit: given}.get)(m.location).array
-        return m.family.mean(self.outcome, location, self._own)
+        return self._mean({self.measurement.logit: logit, OFFSET: 0.0})
 
     @property
     def curve(self) -> np.ndarray:
-        """The expected measurement, in the user's units."""
+        """The smooth course, in the user's units."""
         return self.outcome.to_user(self.mean)
 
-    def measure(self, rng: np.random.Generator) -> np.ndarray:
-        """A measurement in the user's units, within the valid range and the detection limits."""
-        outcome, family = self.outcome, self.measurement.family
-        values = outcome.to_user(family.sample(outcome, self._location, self._own, rng))
-        if family.discrete:
+    def _persistence(self, state: StateFormulas, start: Any, end: Any) -> np.ndarray:
+        return self._arrays({TIME_BETWEEN: np.abs(end - start)})(state.persistence)
+
+    def _innovations(
+        self, state: StateFormulas, array: Any, rng: np.random.Generator, path: "Path | None"
+    ) -> np.ndarray:
+        """What is new in a state since `known_at`, in units of its spread."""
+        time, shape = np.broadcast_to(array(TIME), self.logit.shape), self.logit.shape
+        left = 1 - self._persistence(state, self.known_at, time) ** 2
+        new, tails = (
+            rng.standard_normal(shape),
+            np.full(shape, self.measurement.family.tails(self._own(array), shape, rng)),
+        )
+        if path:
+            left, earlier = np.broadcast_to(left, shape), path.earlier(time)
+            shares = np.sort([left, path.earlier(left)], axis=0) + 1e-300
+            link = self._persistence(state, earlier, time) * np.sqrt(shares[0] / shares[1])
+            new, tails = path.chained(new, link), path.chained(tails, np.ones(shape))
+        return np.sqrt(left) * tails * new
+
+    def measure(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
+        """A measurement in the user's units, within the valid range and the detection limits.
+
+        Without a `path`, each entry drifts on its own.
+        """
+        m, outcome, offset = self.measurement, self.outcome, self._lasting
+        for name, state in self._wandering.items():
+            kept = self._persistence(state, self.known_at, self._arrays()(TIME))
+            offset = offset + self._arrays()(state.loading) * kept * self.states.get(name, 0.0)
+        expected = self._arrays({OFFSET: offset})  # the level that sets the noise
+        for state in self._wandering.values():
+            offset = offset + expected(state.loading * state.spread) * self._innovations(
+                state, expected, rng, path
+            )
+        location = self._arrays({OFFSET: offset})(m.location)
+        scaled = m.family.sample(outcome, location, self._own(expected), rng)
+        values = outcome.to_user(self._arrays({Y: scaled})(m.unscaled))
+        if m.family.discrete:
             values = values.round(10)
         return values.clip(*outcome.valid).clip(*outcome.limits)
 
     def misfit(self, y: np.ndarray) -> np.ndarray:
-        """About the square of a standard normal where `y`, on the model's scale, fits."""
-        return self.measurement.family.misfit(self.outcome, self._location, self._own, y)
+        """About the square of a standard normal where `y`, on the model's scale, fits.
+
+        With drift it is the least sum of that square and the drift's own.
+        """
+        m, array = self.measurement, self._arrays({OFFSET: self._lasting, Y: y})
+        variance = sum(
+            array(s.loading * s.spread) ** 2
+            * (1 - self._persistence(s, self.known_at, array(TIME)) ** 2)
+            for s in self._wandering.values()
+        )
+        spread, own, scaled = np.sqrt(variance), self._own(array), array(m.scaled)
+        locations = {
+            z: self._arrays({OFFSET: self._lasting + z * spread})(m.location)
+            for z in (_DRIFTS_TRIED if self._wandering else [0.0])
+        }
+        return np.min(
+            [m.family.misfit(self.outcome, x, own, scaled) + z * z for z, x in locations.items()], 0
+        )
+
+
+@dataclass(frozen=True)
+class Path:
+    """Which entries along an axis are the same subject at successive times."""
+
+    previous: np.ndarray
+    """For each entry, the one before it, or itself at a subject's first."""
+    axis: int
+
+    @classmethod
+    def by_row(cls, subject: np.ndarray, time: np.ndarray) -> "Path":
+        order, previous = np.lexsort((time, subject)), np.arange(len(time))
+        follows = np.diff(subject[order]) == 0
+        previous[order[1:][follows]] = order[:-1][follows]
+        return cls(previous, 1)
+
+    def earlier(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self.previous, self.axis)
+
+    def chained(self, values: np.ndarray, link: np.ndarray) -> np.ndarray:
+        """Independent values made into a Markov chain with these correlations."""
+        values, link = (np.moveaxis(x, self.axis, 0) for x in (values.copy(), link))
+        done = self.previous == np.arange(len(self.previous))
+        while len(rows := np.flatnonzero(~done & done[self.previous])):
+            kept = link[rows] * values[self.previous[rows]]
+            values[rows], done[rows] = kept + np.sqrt(1 - link[rows] ** 2) * values[rows], True
+        return np.moveaxis(values, 0, self.axis)
 
 
 def bisect(rising: Callable[[np.ndarray], np.ndarray], level: float, reach: float) -> np.ndarray:

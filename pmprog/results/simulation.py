@@ -12,6 +12,7 @@ from pmprog.model.columns import simulated_columns
 from pmprog.model.hazard import Hazard
 from pmprog.model.timing import Timing
 from pmprog.results.population import Population
+from pmprog.results.prediction import Path
 
 
 def _schedule(timing: Timing, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -60,11 +61,12 @@ def simulate(
     ids = np.array([f"sim-{i + 1:0{len(str(n))}d}" for i in range(n)], dtype=object)
     columns = spec.covariates.sample(n, rng) if spec.covariates else pd.DataFrame(index=range(n))
     x = spec.covariates.design(columns) if spec.covariates else np.zeros((n, 0))
-    traits, subtype = population.new_subjects(x, rng)
+    entry = spec.timing.entries(x, rng)
+    traits, subtype = population.new_subjects(x, entry, rng)
     subject, elapsed = _schedule(spec.timing, n, rng)
     if offsets is not None:
         subject, elapsed = np.repeat(np.arange(n), len(offsets)), np.tile(offsets, n)
-    time = spec.timing.entries(x, rng)[subject] + elapsed
+    time = entry[subject] + elapsed
 
     if causes := spec.causes:
         entry = time[np.searchsorted(subject, np.arange(n))]
@@ -82,7 +84,7 @@ def simulate(
     read = simulated_columns(spec.columns, ranks[subject], is_later)
     at_visits = traits.take(subject).with_columns(read)
     values = {
-        name: population.predict(k, at_visits, time).measure(rng)[0]
+        name: population.predict(k, at_visits, time).measure(rng, Path.by_row(subject, time))[0]
         for k, name in enumerate(spec.names)
     }
     values = {outcome.name: outcome.written(values[outcome.name]) for outcome in spec.outcomes}

@@ -13,8 +13,10 @@ from pmprog.data.visits import read_times
 from pmprog.errors import InputError
 from pmprog.model.columns import given_columns
 from pmprog.results import checks, survival, thresholds
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
+from pmprog.results.prediction import Path
 from pmprog.results.tables import interval
+from pmprog.results.traits import Traits
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -76,8 +78,8 @@ class Subjects:
 
         model = self.population.model
         variables = {
-            name: (("draw", "subject", *trait.dims), self.traits.values[name])
-            for name, trait in model.traits.items()
+            name: (("draw", "subject", *model.subject_dims(name)), values)
+            for name, values in self.traits.values.items()
         }
         data = xr.Dataset(variables, {"subject": self.cohort.ids})
         return (
@@ -100,11 +102,11 @@ class Subjects:
         along as this one was at the last visit. `unlikely` marks a subject whose values the model
         would rarely produce: check their data before trusting their forecast.
         """
-        last, tau_mean = self.cohort.last_time, self.population.values["tau_mean"][:, None]
+        last, typical = self.cohort.last_time, self.population.typical()
 
         def compute(part: slice, traits: Traits) -> dict[str, Any]:
             columns: dict[str, Any] = {}
-            age = tau_mean + traits.rt(last[part])
+            age = typical.time_at(traits.rt(last[part]))
             for name, draws in {
                 "tau": traits.tau,
                 "xi": traits.xi,
@@ -221,13 +223,16 @@ class Subjects:
         for part in _chunks(len(subject), len(population) * repeats):
             traits = self.traits.take(subject[part], some)
             traits = traits.with_columns({name: x[part] for name, x in columns.items()})
+            path = Path.by_row(subject[part], time[part])
             n_features = len(population.spec.outcomes)
             values = np.empty((n_features, repeats, *traits.xi.shape))
             for k, outcome in enumerate(population.spec.outcomes):
                 predicted = population.predict(k, traits, time[part])
                 for repeat in values[k]:
                     repeat[:] = (
-                        predicted.measure(rng) if rng else predicted.curve.clip(*outcome.valid)
+                        predicted.measure(rng, path)
+                        if rng
+                        else predicted.curve.clip(*outcome.valid)
                     )
             if rng and causes and any(causes.terminal) and self.cohort.events:
                 events = self.cohort.events.take(subject[part])

@@ -21,3 +21,9 @@ def on_curve_scale(outcomes: Sequence[Outcome], y: np.ndarray) -> np.ndarray:
     """(visit, feature): roughly the curves that would give these values, for starting points."""
     columns = zip(outcomes, y.T, strict=True)
     return np.column_stack([family_of(o).rough_curve(o, values) for o, values in columns])
+
+
+def rough_logits(outcomes: Sequence[Outcome], values: np.ndarray) -> np.ndarray:
+    """Those of (row, feature) values on the curves' scale, held off the ends."""
+    held = np.clip(values, 0.02, 0.98)
+    return np.where([o.linear for o in outcomes], values, np.log(held / (1 - held)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,18 @@ LARGEST = 1e8
 density. The default priors put it ten standard deviations out."""
 
 
+class Widened(NamedTuple):
+    """A family whose location is itself uncertain, by some variance."""
+
+    location: Expr
+    own: Own
+    """With these, the family stands in for its own average over the location."""
+    score: Expr
+    information: Expr
+    """A value moves the location's mean by `variance * score`, and takes
+    `variance^2 * information` off its variance."""
+
+
 @dataclass(frozen=True)
 class Family:
     """The distribution of a value `y`, given a `location` that `link` makes from the curve.
@@ -33,6 +45,8 @@ class Family:
     sample: Callable[[Outcome, np.ndarray, Own, np.random.Generator], np.ndarray]
     misfit: Callable[[Outcome, np.ndarray, Own, np.ndarray], np.ndarray]
     """How far a value lies from the curve, roughly as the square of a standard normal."""
+    widened: Callable[[Outcome, Expr, Own, Expr, Expr], Widened]
+    """For `filtering`. Its last arguments are `y` and the variance."""
     parameters: Callable[[Sequence[Outcome]], dict[str, Parameter]] = lambda outcomes: {}
     """The first axis of each is the feature. Other families' entries are left unused."""
     structure: Callable[[Sequence[Outcome]], Structure] = lambda outcomes: Structure()
@@ -44,6 +58,8 @@ class Family:
     discrete: bool = False
     multiplier: Callable[[Outcome], float] = lambda outcome: outcome.steps or 1
     rough_curve: Callable[[Outcome, np.ndarray], np.ndarray] = lambda outcome, y: y
+    tails: Callable[[Own, tuple[int, ...], np.random.Generator], Any] = lambda p, shape, rng: 1.0
+    """Random factors that give a normal drift the tails that `widened` gives it."""
     log_density: Callable[[Outcome, Expr, Own, Expr], Expr] | None = None
     """A faster form of PyMC's, which a property test holds to it."""
     log_cdf: Callable[[Expr, Own], Expr] | None = None

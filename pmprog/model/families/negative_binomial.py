@@ -5,10 +5,10 @@ On the model's scale every feature rises, so a count that falls has its sign cha
 
 import numpy as np
 
-from pmprog.compile.expressions import FEATURE
+from pmprog.compile.expressions import FEATURE, Expr, apply
 from pmprog.data.outcomes import Outcome
 from pmprog.model.declarations import Parameter, log_normal
-from pmprog.model.families.family import LARGEST, Family, Own
+from pmprog.model.families.family import LARGEST, Family, Own, Widened
 
 _HIGHEST = 30.0  # of the log of an expected count, so that NumPy can still draw one
 
@@ -29,6 +29,16 @@ def _misfit(o: Outcome, log_mean: np.ndarray, p: Own, y: np.ndarray) -> np.ndarr
     return 2 * (saturated - (count + shape) * np.log((count + shape) / (mean + shape)))
 
 
+def _widened(o: Outcome, log_mean: Expr, p: Own, y: Expr, variance: Expr) -> Widened:
+    """A far value moves the line along the secant."""
+    shape, location = p["count_precision"], log_mean + variance / 2
+    mean = apply("exp", apply("minimum", location, _HIGHEST))
+    midway = (mean + y) / 2
+    kept = 1 / (1 + midway / shape + variance * midway)
+    own = {"count_precision": 1 / (1 / shape + variance)}
+    return Widened(location, own, (y - mean) * kept, midway * kept)
+
+
 FAMILY = Family(
     distribution=lambda o, log_mean, p: (
         "NegativeBinomial",
@@ -37,6 +47,7 @@ FAMILY = Family(
     mean=lambda o, log_mean, p: _expected(log_mean) / o.span,
     sample=_sample,
     misfit=_misfit,
+    widened=_widened,
     parameters=lambda outcomes: {
         "count_precision": Parameter(log_normal(10, 1.5), (FEATURE,), largest=LARGEST)
     },

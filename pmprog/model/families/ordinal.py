@@ -8,9 +8,9 @@ import numpy as np
 from pmprog.compile.arrays import Labelled
 from pmprog.compile.expressions import FEATURE, Expr, softplus, total, where
 from pmprog.data.outcomes import Outcome
-from pmprog.model.curves import log_odds, sigmoid
+from pmprog.model.curves import flattening, log_odds, sigmoid
 from pmprog.model.declarations import Derived, Parameter, Structure, log_normal
-from pmprog.model.families.family import Family, Own, squared_score
+from pmprog.model.families.family import Family, Own, Widened, squared_score
 
 _FAR = 1e100  # a cut point that no logit reaches
 _ADVICE = "If a grade never goes back, its cut points have no clear scale: try family='score'."
@@ -52,12 +52,29 @@ def _structure(outcomes: Sequence[Outcome]) -> Structure:
     )
 
 
-def _log_density(o: Outcome, logit: Expr, p: Own, y: Expr) -> Any:
+def _between(p: Own, y: Expr) -> tuple[Expr, Expr]:
+    """The cut points below and above a grade."""
+
     def cut(number: Expr) -> Expr:
         return total(where(p["cut_number"] == number, p["cuts"], 0), "cut")
 
     low, high = where(y > 0, cut(y - 1), -_FAR), where(y < p["n_cuts"], cut(y), _FAR)
+    return p.get("flatter", 1) * low, p.get("flatter", 1) * high
+
+
+def _log_density(o: Outcome, logit: Expr, p: Own, y: Expr) -> Any:
+    low, high = _between(p, y)
     return np.log(1 - np.exp(low - high)) - softplus(low - logit) - softplus(logit - high)
+
+
+def _widened(o: Outcome, logit: Expr, p: Own, y: Expr, variance: Expr) -> Widened:
+    flatter = flattening(variance)
+    own = {**p, "flatter": flatter}
+    low, high = _between(own, y)
+    above, below = sigmoid(flatter * logit - low), sigmoid(high - flatter * logit)
+    information = above * (1 - above) + below * (1 - below)
+    score = flatter * (below - above)
+    return Widened(flatter * logit, own, score, information / (1 + variance * information))
 
 
 def _mean(o: Outcome, logit: np.ndarray, p: Own) -> Any:
@@ -78,11 +95,12 @@ def _misfit(o: Outcome, logit: np.ndarray, p: Own, y: np.ndarray) -> np.ndarray:
 FAMILY = Family(
     distribution=lambda o, logit, p: (
         "OrderedLogistic",
-        {"eta": logit, "cutpoints": p["cuts"], "compute_p": False},
+        {"eta": logit, "cutpoints": p.get("flatter", 1) * p["cuts"], "compute_p": False},
     ),
     mean=_mean,
     sample=_sample,
     misfit=_misfit,
+    widened=_widened,
     parameters=_parameters,
     structure=_structure,
     reads=("cuts", "cut_number", "n_cuts"),

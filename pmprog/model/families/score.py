@@ -11,7 +11,7 @@ from pmprog.compile.primitives import log_rising_factorials
 from pmprog.data.outcomes import Outcome
 from pmprog.model.curves import log_odds, sigmoid
 from pmprog.model.declarations import Parameter, Structure, log_normal
-from pmprog.model.families.family import LARGEST, Family, Own
+from pmprog.model.families.family import LARGEST, Family, Own, Widened
 from pmprog.native.special import LIMIT
 
 SHORT = 36  # steps; a product of more terms could overflow below the largest precision
@@ -53,6 +53,19 @@ def _effective_steps(steps: Any, precision: Any) -> Any:
     return steps * (precision + 1) / (precision + steps)
 
 
+def _widened(o: Outcome, logit: Expr, p: Own, y: Expr, variance: Expr) -> Widened:
+    """The beta takes on the spread of the curve. A far value moves the logit along the secant."""
+    median, share = sigmoid(logit), y / p["steps"]
+    location = logit + (0.5 - median) * variance / (1 + variance / 4)
+    mean, steps = sigmoid(location), _effective_steps(p["steps"], p["precision"])
+    precision = 1 / (1 / p["precision"] + variance * mean * (1 - mean))
+    midway = (mean + share) / 2
+    information = steps * midway * (1 - midway)
+    kept = 1 / (1 + variance * information)
+    score = steps * (share - mean) * kept
+    return Widened(location, {**p, "precision": precision}, score, information * kept)
+
+
 def _sample(o: Outcome, logit: np.ndarray, p: Own, rng: np.random.Generator) -> np.ndarray:
     return rng.binomial(o.steps, rng.beta(*_shapes(logit, p).values())) / o.steps
 
@@ -73,6 +86,7 @@ FAMILY = Family(
     mean=lambda o, logit, p: sigmoid(logit),
     sample=_sample,
     misfit=_misfit,
+    widened=_widened,
     parameters=lambda outcomes: {
         "precision": Parameter(log_normal(30, 1.5), (FEATURE,), largest=LARGEST)
     },

@@ -10,10 +10,16 @@ from pmprog.model.spec import Spec
 from pmprog.model.term import Term
 from pmprog.model.terms import (
     clock,
+    correlation,
     course,
     covariates,
+    drift,
+    entry,
     event,
     feature_speeds,
+    own_slopes,
+    scatter,
+    shape,
     sources,
     steepness,
     subtypes,
@@ -28,4 +34,10 @@ TERMS: dict[str, Callable[[Spec], Term | None]] = {
     "covariates": covariates.term,
     "event": event.term,
     "subtypes": subtypes.term,
+    "correlation": correlation.term,
+    "entry": entry.term,
+    "own_slopes": own_slopes.term,
+    "drift": drift.term,
+    "scatter": scatter.term,
+    "shape": shape.term,
 }

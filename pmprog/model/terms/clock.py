@@ -8,23 +8,31 @@ from pmprog.model.term import Term
 
 
 def term(spec: Spec) -> Term:
-    centre, spread = spec.timing.centre, spec.timing.spread
+    timing = spec.timing
+    tau_mean = normal(timing.centre, 2 * timing.spread)
+    if "entry" in spec.extras:  # `g` makes up for any other value, so this one is a convention
+        tau_mean = normal(timing.entry_mean, timing.spread / 20)
     return Term(
         "clock",
         parameters={
-            "tau_mean": Parameter(normal(centre, 2 * spread)),
-            "tau_std": Parameter(log_normal(spread, 1)),
-            "xi_std": Parameter(log_normal(0.5, 0.7)),
+            "tau_mean": Parameter(tau_mean),
+            "tau_std": Parameter(log_normal(spec.stage_spread, 1)),
+            "xi_std": Parameter(log_normal(0.5, 0.25 if "own_slopes" in spec.extras else 0.7)),
         },
         traits={
-            "xi": Trait("xi_std", multiplies=lambda slope: slope),
-            "tau": Trait("tau_std", linear=True),
+            "xi": Trait("xi_spread", multiplies=lambda slope: slope),
+            "tau": Trait("tau_spread", linear=True),
         },
         structure=Structure(
             formulas={
+                "xi_mean": lambda: 0.0,
+                "xi_centre": lambda xi_mean: xi_mean,
+                "xi_spread": lambda xi_std: xi_std,
+                "tau_spread": lambda tau_std: tau_std,
                 "tau_centre": lambda tau_mean: tau_mean,
                 "elapsed": lambda time, tau: time - tau,
                 "rt": lambda xi, elapsed: np.exp(xi) * elapsed,
-            }
+            },
+            subject_data={"entry": ((), lambda cohort: cohort.first_time)},
         ),
     )

@@ -31,13 +31,13 @@ def term(spec: Spec) -> Term | None:
         return None
     scale, coefficient = per_sd(spec), partial(Parameter, advice=_ADVICE)
     parameters = {
-        "tau_effect": coefficient(normal(0, spec.timing.spread * scale), ("covariate",)),
+        "tau_effect": coefficient(normal(0, spec.stage_spread * scale), ("covariate",)),
         "xi_effect": coefficient(normal(0, 0.5 * scale), ("covariate",)),
         "gammas": coefficient(normal(0, scale), ("basis", "covariate"), role="auxiliary"),
     }
     hooks: dict[str, Formula] = {
         "tau_centre": lambda tau_centre, x, tau_effect: tau_centre + _effect(x, tau_effect),
-        "xi_centre": lambda xi_centre, x, xi_effect: xi_centre + _effect(x, xi_effect),
+        "xi_mean": lambda xi_mean, x, xi_effect: xi_mean + _effect(x, xi_effect),
         "space_shifts": _space_shifts,
     }
     shift_effect = Derived(

@@ -54,7 +54,7 @@ def term(spec: Spec) -> Term | None:
     parameters = {
         "hazard_log_rate": Parameter(normal(np.log(0.2 / spread), 2.5), each),
         "hazard_time": Parameter(normal(0, 1 / spread), each),
-        "hazard_rt": Parameter(normal(0, 1 / spread), each),
+        "hazard_rt": Parameter(normal(0, 1 / spec.stage_spread), each),
         "hazard_xi": Parameter(normal(0, 1), each),
         "hazard_sources": Parameter(normal(0, 1), ("cause", "source")),
         "hazard_effect": Parameter(normal(0, per_sd(spec)), ("cause", "covariate")),

@@ -21,7 +21,7 @@ from pmprog.model.declarations import (
     Values,
     normal,
 )
-from pmprog.model.families import on_curve_scale
+from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.regression import principal_axes
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
@@ -38,8 +38,7 @@ def _start(spec: Spec, cohort: Cohort, value: Callable[[str], np.ndarray]) -> Va
         return {}
     values = on_curve_scale(spec.outcomes, cohort.y)
     means = np.column_stack([trends(cohort.subject, cohort.time, y).mean for y in values.T])
-    clipped = np.clip(means, 0.02, 0.98)
-    logits = np.where(spec.linear, means, np.log(clipped / (1 - clipped)))
+    logits = rough_logits(spec.outcomes, means)
     gaps = np.nan_to_num(logits - np.nanmean(logits, 0))
     shifts = gaps @ curves.orthogonal_basis(value("slope"))
     lengths, axes = principal_axes(shifts.T / np.sqrt(len(shifts)))

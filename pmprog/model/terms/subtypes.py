@@ -67,7 +67,7 @@ def term(spec: Spec) -> Term | None:
     parameters = {
         "subtype_logit": raw(normal(0, 1), _EACH),
         "subtype_xi_raw": raw(normal(0, 0.5), _EACH),
-        "subtype_tau_raw": raw(normal(0, spec.timing.spread), _EACH),
+        "subtype_tau_raw": raw(normal(0, spec.stage_spread), _EACH),
         "subtype_sources_raw": raw(normal(0, 2), ("subtype", "source")),
     }
     formulas = {

@@ -7,8 +7,9 @@ import numpy as np
 
 from pmprog.model.columns import simulated_columns
 from pmprog.model.families import family_of
-from pmprog.results.population import Population, Traits
-from pmprog.results.prediction import Prediction
+from pmprog.results.population import Population
+from pmprog.results.prediction import Path, Prediction
+from pmprog.results.traits import Traits
 from pmprog.studies.trial.protocol import Protocol
 
 
@@ -59,7 +60,8 @@ class Candidates:
     def measure(
         self, feature: str, rng: np.random.Generator, elapsed: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        return self._predict(feature, elapsed).measure(rng)
+        times = np.arange(len(np.atleast_2d(elapsed)))
+        return self._predict(feature, elapsed).measure(rng, Path(np.maximum(times - 1, 0), 0))
 
     def alive(self, elapsed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(time, candidate): whether no terminal event has come yet."""

@@ -1,14 +1,14 @@
 """Who comes to screening, and who is eligible."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pmprog.fit import Fit
 from pmprog.model.spec import Spec
 from pmprog.results.arrival import entry_times
-from pmprog.results.population import Population, Traits
+from pmprog.results.population import Population
 from pmprog.studies.trial.candidates import Candidates
 from pmprog.studies.trial.protocol import Protocol
 
@@ -37,11 +37,6 @@ class Clinic:
         x = covariates.design(covariates.sample(_PROFILES, rng)) if covariates else np.zeros((1, 0))
         return cls(fit.population, x, fit.arrival)
 
-    def _arrival(self, draw: int, traits: Traits, rng: np.random.Generator) -> np.ndarray:
-        if self.arrival is not None:
-            return entry_times(self.arrival[draw], traits, rng)
-        return self.population.spec.timing.entries(traits.x, rng)
-
     def screen(
         self, protocol: Protocol, draws: int, n: int, rng: np.random.Generator
     ) -> Iterator[Candidates]:
@@ -51,8 +46,10 @@ class Clinic:
         for d in np.arange(draws) * len(self.population) // draws:
             population = self.population.take(slice(d, d + 1))
             x = self.profiles[rng.integers(len(self.profiles), size=n)]
-            traits = population.new_subjects(x, rng)[0]
-            seen = background(population.spec, self._arrival(int(d), traits, rng), x)
+            traits = population.new_subjects(x, population.spec.timing.entries(x, rng), rng)[0]
+            if self.arrival is not None:
+                traits = replace(traits, entry=entry_times(self.arrival[d], traits, rng))
+            seen = background(population.spec, traits.entry, x)
             people = Candidates(
                 population, traits, seen, rng.random((n, len(population.spec.columns)))
             )

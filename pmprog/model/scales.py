@@ -1,0 +1,30 @@
+"""The spreads of a cohort's levels and times, which set the scale of the default model's priors."""
+
+from typing import Any
+
+import numpy as np
+
+from pmprog.data.cohort import Cohort
+from pmprog.model import curves
+from pmprog.model.families import on_curve_scale, rough_logits
+from pmprog.model.spec import Spec
+
+_LONGEST = 50  # the stages' spread, in spreads of the visit times
+
+
+def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[str, Any]:
+    """`initial` holds the default initial values."""
+    values, spread = on_curve_scale(spec.outcomes, cohort.y), spec.timing.spread
+    logit_sd = np.maximum(np.nanstd(rough_logits(spec.outcomes, values), 0), 1e-3)
+    metric = np.where(spec.linear, 1, curves.metric(np.exp(initial["log_g_mean"])))
+    slope = metric * np.exp(initial["log_v0_mean"])
+    followed = (spans := cohort.last_time - cohort.first_time)[spans > 0]
+    return {
+        "value_mean": np.nanmean(values, 0),
+        "value_sd": np.nanstd(values, 0),
+        "logit_sd": logit_sd,
+        "follow_up": followed.mean() if len(followed) else np.float64(spread),
+        "entry_sd": cohort.first_time.std(),
+        # How long the typical course takes to cover the spread of the levels.
+        "stage_spread": np.clip(logit_sd @ slope / (slope @ slope), spread / 2, _LONGEST * spread),
+    }
