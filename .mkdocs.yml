@@ -40,6 +40,7 @@ nav:
       - Features: features.md
       - Covariates: covariates.md
       - A speed for each feature: feature-speeds.md
+      - Terms for real cohorts: real-cohorts.md
       - Events: events.md
       - Subtypes: subtypes.md
       - Convergence: convergence.md
