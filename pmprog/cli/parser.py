@@ -161,6 +161,15 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")
     own = "give each subject a speed of their own in each feature"
     add("--feature-speeds", action="store_const", const=True, help=own)
+    extras = "entry, correlation, own_slopes, drift, scatter and shape"
+    add("--classic", action=BooleanOptionalAction, help=f"Leaspy's model, which lacks {extras}")
+    add(
+        "--without",
+        type=names,
+        action="extend",
+        metavar="TERM,TERM",
+        help="leave some of those out",
+    )
 
 
 def _saved(parser: ArgumentParser) -> None:

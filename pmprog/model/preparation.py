@@ -27,7 +27,7 @@ from pmprog.model.priors import Prior
 from pmprog.model.scales import learn_scales
 from pmprog.model.spec import EXTRAS, Prepared, Spec
 from pmprog.model.term import Term
-from pmprog.model.timing import learn_timing
+from pmprog.model.timing import learn_timing, with_shared_entry
 
 MOST_SUBTYPES = 8
 
@@ -93,6 +93,11 @@ class Settings:
         for name, value, kind in typed:
             if value is not None and not isinstance(value, kind):
                 raise InputError(f"{name} must be of type {kind.__name__}; got {value!r}.")
+        if self.classic and self.without:
+            raise InputError(
+                f"without={list(self.without)} has nothing to leave out: with classic=True the "
+                "model has none of those terms. Pass classic=False (--no-classic), or drop without."
+            )
 
     def columns(self, features: Iterable[str] | None) -> list[str] | None:
         """What a model of these features reads beside the subject and time; None for anything."""
@@ -196,11 +201,14 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
 
     priors: dict[str, Any] = dict(settings.priors or {})
     log_g_std = positive("log_g_std", priors.pop("log_g_std", 0.01))
+    timing = learn_timing(cohort, read["time_meaning"])
+    if extras:  # their formulas and priors read it, so publishing could not change it afterwards
+        timing = with_shared_entry(timing, cohort)
     spec = Spec(
         curve=curve,
         outcomes=outcomes,
         n_sources=n_sources,
-        timing=learn_timing(cohort, read["time_meaning"]),
+        timing=timing,
         covariates=covariates,
         causes=causes,
         n_subtypes=int(settings.subtypes),

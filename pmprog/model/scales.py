@@ -8,6 +8,7 @@ from pmprog.data.cohort import Cohort
 from pmprog.model import curves
 from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.spec import Spec
+from pmprog.model.timing import few_entries_differ
 
 _LONGEST = 50  # the stages' spread, in spreads of the visit times
 
@@ -24,7 +25,7 @@ def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[st
         "value_sd": np.nanstd(values, 0),
         "logit_sd": logit_sd,
         "follow_up": followed.mean() if len(followed) else np.float64(spread),
-        "entry_sd": cohort.first_time.std(),
+        "entry_sd": np.float64(0 if few_entries_differ(cohort) else cohort.first_time.std()),
         # How long the typical course takes to cover the spread of the levels.
         "stage_spread": np.clip(logit_sd @ slope / (slope @ slope), spread / 2, _LONGEST * spread),
     }

@@ -2,11 +2,12 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pmprog.data.cohort import Cohort
+from pmprog.data.disclosure import FEWEST, subjects_behind
 from pmprog.data.outcomes import OPEN, Range, rounded_range
 from pmprog.model.regression import regression, usual
 
@@ -53,6 +54,19 @@ class Timing:
                 f"{low:g} to {high:g} ({self.meaning}). Check that both are on the same axis.",
                 stacklevel=3,
             )
+
+
+def few_entries_differ(cohort: Cohort) -> bool:
+    """As when all but two enter at time 0. Summaries of entry times would then be those two's."""
+    return subjects_behind(cohort.first_time) < FEWEST
+
+
+def with_shared_entry(timing: Timing, cohort: Cohort) -> Timing:
+    """If few entries differ, `timing` as though everyone entered together."""
+    if not few_entries_differ(cohort):
+        return timing
+    entry = float(np.median(cohort.first_time))
+    return replace(timing, entry_mean=entry, entry_sd=0.0, entry_effect=())
 
 
 def learn_timing(cohort: Cohort, meaning: str) -> Timing:

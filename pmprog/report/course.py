@@ -1,5 +1,6 @@
 """Plots of the population: its curves, its subtypes, its order of features and its covariates."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,14 @@ def disease_label(fit: Results) -> str:
 
 def varies(fit: Results) -> bool:
     """Whether subjects at the same disease time have curves of their own, which can be drawn."""
-    edit = fit.spec.edit
-    return len(fit.population.model.traits) > 2 and not (edit and edit.reads_subjects)
+    edit, shaping = fit.spec.edit, fit.population.model.traits.keys() - {"tau", "xi", "scatter"}
+    return bool(shaping) and not (edit and edit.reads_subjects)
+
+
+def _anyone(population: Population, typical: Traits) -> Traits:
+    """A new subject in each draw, without the states: they count from entry, not disease time."""
+    drawn = population.new_subjects(typical.x, typical.entry, np.random.default_rng(0))[0]
+    return replace(drawn, values={name: drawn.values[name] for name in population.model.traits})
 
 
 def _grid(fit: Results) -> np.ndarray:
@@ -44,7 +51,7 @@ def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panel
     """The typical course of each feature, over the cohort aligned on disease time.
 
     The dark band is the uncertainty of the typical curve. The light one holds `prob` of the
-    subjects' own curves at the same disease time, without measurement noise.
+    subjects' own curves at the same disease time, without noise, drift or own slopes.
     """
     chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
     grid, typical = _grid(fit), population.typical()
@@ -53,11 +60,7 @@ def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panel
         time = samples.disease_time(shown)
         low, high = np.quantile(time, [0.005, 0.995])
         grid = np.linspace(min(low, grid[_GRID // 5]), max(high, grid[-_GRID // 5]), _GRID)
-    anyone = (
-        population.new_subjects(typical.x, typical.entry, np.random.default_rng(0))[0]
-        if varies(fit)
-        else None
-    )
+    anyone = _anyone(population, typical) if varies(fit) else None
     panels = axes.panels(ax, len(chosen))
     for k, panel in zip(chosen, panels, strict=True):
         outcome, found = fit.spec.outcomes[k], _course(population, k, typical, grid, prob)

@@ -10,6 +10,7 @@ from pmprog.report import effects, samples
 from pmprog.results.arrival import entry_correlation
 from pmprog.results.fit import Results
 from pmprog.results.tables import interval, summarize
+from pmprog.results.traits import Traits
 
 PROB = 0.95
 _MOST_LINES = 15
@@ -101,7 +102,15 @@ def _variation(fit: Results) -> Iterator[str]:
 
 
 def _entry(fit: Results) -> Iterator[str]:
-    if not fit.cohort:
+    p, timing = fit.population.values, fit.spec.timing
+    if fit.spec.entry_varies:
+        step = float(f"{fit.spec.centres['entry_sd']:.1g}")
+        delay, speed = step * p["tau_entry"], np.exp(step * p["xi_entry"])
+        contrast = _timing_and_speed(fit, interval(delay, PROB), interval(speed, PROB))
+        yield f"The disease of those who enter {step:g} {timing.unit} later: {contrast}"
+        entry = moment(timing, dict.fromkeys(("median", "lower", "upper"), timing.entry_mean))
+        yield f"The typical subject enters at {entry}. Other effects hold the time of entry equal."
+    if "entry" in fit.spec.extras or not fit.cohort:
         return
     found = interval(entry_correlation(samples.sample(fit.subjects, samples.MOST_POINTS)), PROB)
     if found["lower"] > _STRONG:
@@ -109,6 +118,30 @@ def _entry(fit: Results) -> Iterator[str]:
             "Subjects whose disease runs later also entered later, with a correlation of "
             f"{estimate(found, 1)}. The model reads nothing into when a subject comes, so its "
             "forecasts may improve with the time of entry as a covariate."
+        )
+
+
+def _departures(fit: Results) -> Iterator[str]:
+    """What the terms beyond the classic model found."""
+    p, spec = fit.population.values, fit.spec
+    if "stage_xi_correlation" in p:
+        found = interval(p["stage_xi_correlation"], PROB)
+        pace = ("at no clearly different speed", "faster", "more slowly")[_clear(found, 0)]
+        yield (
+            f"Subjects who are further along progress {pace}: the correlation is "
+            f"{estimate(found, 1)}."
+        )
+    if "drift_range" in p:
+        half = estimate(interval(np.log(2) * p["drift_range"], PROB), spec.timing.spread)
+        yield (
+            "Values may drift about each subject's smooth course, so recent visits count most in a "
+            f"forecast. Half of a departure fades in {half} {spec.timing.unit}."
+        )
+    if "scatter_std" in p:
+        factor = np.exp(_Z90 * np.median(p["scatter_std"]))
+        yield (
+            f"Nine subjects in ten have between {1 / factor:.2f} and {factor:.2f} times the "
+            "typical noise."
         )
 
 
@@ -145,11 +178,17 @@ def _covariates(fit: Results) -> Iterator[str]:
     yield f'The "typical subject" has the reference profile, which is the cohort\'s mean: {means}.'
 
 
+def _timing(fit: Results, traits: Traits) -> np.ndarray:
+    """What `tau_mean` and `tau_effect` describe: with the entry term, entry less the stage."""
+    return traits.entry - traits.rt(traits.entry) if "entry" in fit.spec.extras else traits.tau
+
+
 def _subtypes(fit: Results) -> Iterator[str]:
     population = fit.population
     for j in range(fit.spec.n_subtypes * (fit.spec.n_subtypes > 1)):
         share = estimate(interval(100 * population.shares[:, j], PROB), 100, "%").replace(" %", "%")
-        xi, tau = (population.values[name][:, j] for name in ("subtype_xi", "subtype_tau"))
+        own, mean = population.typical(subtype=j), population.typical()
+        xi, tau = (own.xi - mean.xi)[:, 0], (_timing(fit, own) - _timing(fit, mean))[:, 0]
         contrast = _timing_and_speed(fit, interval(tau, PROB), interval(np.exp(xi), PROB))
         yield f"Subtype {j} holds {share} of subjects. Against the cohort's mean: {contrast}"
 
@@ -218,6 +257,7 @@ def findings(fit: Results, described: Mapping[str, Any]) -> dict[str, list[str]]
         "Thresholds and their order": _thresholds(fit) if follows_equations(fit) else (),
         "Features that change little": _flat(fit) if follows_equations(fit) else (),
         "How subjects differ": _variation(fit),
+        "Stage, drift and noise": _departures(fit),
         "Time of entry": _entry(fit),
         "Covariates": _covariates(fit),
         "Events": _events(fit, described),

@@ -48,6 +48,7 @@ def _population_sections(fit: Results, names: list[str]) -> Iterator[Section]:
         caption += _sampled(len(fit.cohort), samples.MOST_LINES)
     if course.varies(fit):
         caption += " The light band holds 90% of subjects' own curves."
+        caption += " Their own slopes and drift come on top." * bool(fit.population.model.states)
     if levels:
         caption += " A dashed line is the clinical threshold."
     yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))

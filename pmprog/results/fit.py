@@ -19,6 +19,7 @@ from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
+from pmprog.model.timing import few_entries_differ
 from pmprog.resources import require_memory
 from pmprog.results import groups, known, publishing, simulation
 from pmprog.results import thresholds as crossings
@@ -167,7 +168,11 @@ class Results:
         return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:
-        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ..., `zeta_...` and covariates."""
+        """Subjects with known `ID`, `tau`, `xi`, `sources_0`, ..., `zeta_...` and covariates.
+
+        Beyond the classic model it also reads `entry_time`, `scatter` and `own_slopes_...`, as
+        `subjects.summary()` gives them. One that is left out is the typical subject's.
+        """
         return known.subjects_from(
             self.population.resized(1000), table, leaspy=not self.diagnostics
         )
@@ -273,7 +278,7 @@ class Results:
     ) -> None:
         settings = {
             "spec": spec.to_json(),
-            "terms": describe_terms(self.spec),
+            "terms": describe_terms(spec),
             "diagnostics": self.diagnostics and asdict(self.diagnostics),
             "notes": notes,
         }
@@ -306,7 +311,7 @@ class Results:
         }
         shared = {"simulated": self.notes.get("simulated", False)}
         data = {"posterior": groups.posterior(self.spec, draws)}
-        hidden = self.cohort and publishing.few_entries_differ(self.cohort)
+        hidden = self.cohort and few_entries_differ(self.cohort)
         if self.arrival is not None and not hidden:
             data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
         self._write(path, publishing.published_spec(self.spec, self.cohort), data, shared)

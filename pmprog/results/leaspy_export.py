@@ -85,6 +85,11 @@ def _central(population: Population) -> dict[str, Any]:
 def to_leaspy(fit: Results, path: PathLike) -> None:
     """Write a model that Leaspy 2.1 loads, or refuse and name what it cannot represent."""
     spec = fit.spec
+    if spec.extras:
+        raise InputError(
+            f"Leaspy cannot represent the terms {', '.join(spec.extras)}. Refit with classic=True "
+            "(--classic), or share the whole model with fit.publish."
+        )
     if obstacles := "; ".join(_obstacles(spec)):
         raise InputError(
             f"Leaspy cannot represent {obstacles}. Refit without that, or share the whole model "

@@ -107,12 +107,11 @@ class Prediction:
             new, tails = path.chained(new, link), path.chained(tails, np.ones(shape))
         return np.sqrt(left) * tails * new
 
-    def measure(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
-        """A measurement in the user's units, within the valid range and the detection limits.
-
-        Without a `path`, each entry drifts on its own.
-        """
-        m, outcome, offset = self.measurement, self.outcome, self._lasting
+    def _drifted(
+        self, rng: np.random.Generator, path: "Path | None"
+    ) -> tuple[Any, Callable[[Expr], np.ndarray]]:
+        """A draw of what the states add to the logit, and formulas at its expected value."""
+        offset = self._lasting
         for name, state in self._wandering.items():
             kept = self._persistence(state, self.known_at, self._arrays()(TIME))
             offset = offset + self._arrays()(state.loading) * kept * self.states.get(name, 0.0)
@@ -121,6 +120,18 @@ class Prediction:
             offset = offset + expected(state.loading * state.spread) * self._innovations(
                 state, expected, rng, path
             )
+        return offset, expected
+
+    def drifted_curve(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
+        """`curve` with a draw of the drift: a measurement without its noise."""
+        return self.outcome.to_user(self._mean({OFFSET: self._drifted(rng, path)[0]}))
+
+    def measure(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
+        """A measurement in the user's units, within the valid range and the detection limits.
+
+        Without a `path`, each entry drifts on its own.
+        """
+        m, outcome, (offset, expected) = self.measurement, self.outcome, self._drifted(rng, path)
         location = self._arrays({OFFSET: offset})(m.location)
         scaled = m.family.sample(outcome, location, self._own(expected), rng)
         values = outcome.to_user(self._arrays({Y: scaled})(m.unscaled))

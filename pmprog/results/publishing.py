@@ -17,8 +17,10 @@ from pmprog.data.grouping import trends
 from pmprog.data.levels import published_source
 from pmprog.data.names import fold
 from pmprog.data.outcomes import Range, rounded_range
+from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.regression import determining
 from pmprog.model.spec import Spec
+from pmprog.model.timing import with_shared_entry
 from pmprog.results.subjects import Subjects
 
 _LEAVE_OUT = "Leave that feature out"
@@ -33,19 +35,27 @@ class Part(NamedTuple):
     remedy: str
 
 
-def _cohort(cohort: Cohort) -> Iterator[Part]:
+def _cohort(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Behind every summary of the whole cohort, such as its times or a prior's scale."""
     yield Part("The model", int(cohort.counts.any(1).sum()), "Add subjects")
     behind = subjects_behind(cohort.time, cohort.subject)
     yield Part("The spread of the visit times", behind, "Correct or leave out the odd times")
     returning = int((np.diff(cohort.bounds) > 1).sum())
-    yield Part("The spacing of visits", returning, "Keep only first visits, or add follow-up")
+    remedy = "Keep only first visits, or add follow-up"
+    yield Part("The spacing of visits", returning, remedy)
+    if spec.extras:
+        followed = int((cohort.last_time > cohort.first_time).sum())
+        yield Part("The length of follow-up", followed, remedy)
 
 
 def _features(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Behind a feature's scale and parameters, and any prior made from its levels or slopes."""
-    for name, y in zip(spec.names, cohort.y.T, strict=True):
-        yield Part(f"The level of {name!r}", subjects_behind(y, cohort.subject), _LEAVE_OUT)
+    scales = [cohort.y]
+    if spec.extras:  # their priors hold the spread of the logits too
+        scales.append(rough_logits(spec.outcomes, on_curve_scale(spec.outcomes, cohort.y)))
+    for k, (name, y) in enumerate(zip(spec.names, cohort.y.T, strict=True)):
+        behind = min(subjects_behind(values[:, k], cohort.subject) for values in scales)
+        yield Part(f"The level of {name!r}", behind, _LEAVE_OUT)
         _, slope, leverage = trends(cohort.subject, cohort.time, y)
         change = np.abs(slope * np.sqrt(leverage))[leverage > 0]
         changing = int((change > 1e-9).sum()) or len(change)
@@ -67,7 +77,8 @@ def _covariates(spec: Spec, size: int) -> Iterator[Part]:
 
 def _regressors(spec: Spec, cohort: Cohort) -> dict[str, np.ndarray]:
     """By name, the columns with a value a subject that the model has coefficients for."""
-    return {spec.covariates.formula: cohort.x} if spec.covariates else {}
+    columns = {spec.covariates.formula: cohort.x} if spec.covariates else {}
+    return columns | ({"time of entry": cohort.first_time} if spec.entry_varies else {})
 
 
 def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
@@ -77,6 +88,9 @@ def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     x, measured = np.column_stack(list(columns.values())), cohort.counts > 0
     groups = {"": np.ones(len(x), bool), " on the course": measured.any(1)}
     groups |= {f" on {name!r}": rows for name, rows in zip(spec.names, measured.T, strict=True)}
+    if "own_slopes" in spec.extras:
+        repeated = zip(spec.names, cohort.counts.T > 1, strict=True)
+        groups |= {f" on the slope of {name!r}": rows for name, rows in repeated}
     for where, rows in groups.items():
         if len(few := cohort.ids[rows][determining(x[rows])]):
             name = f"An effect of {' + '.join(columns)!r}{where}"
@@ -85,6 +99,7 @@ def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
                 "another, or leave out an interaction, a covariate in which they stand out or a "
                 "feature that few of them have"
             )
+            remedy += ". If it is their time of entry, pass without=['entry']" * spec.entry_varies
             yield Part(name, len(few), remedy)
             return
 
@@ -120,7 +135,7 @@ def _subtypes(subjects: Subjects) -> Iterator[Part]:
 
 def parts(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Every part whose subjects can be counted before sampling."""
-    yield from _cohort(cohort)
+    yield from _cohort(spec, cohort)
     yield from _features(spec, cohort)
     yield from _covariates(spec, len(cohort))
     yield from _effects(spec, cohort)
@@ -146,11 +161,6 @@ def refusal(spec: Spec, cohort: Cohort, fitted: Subjects | None = None) -> str |
     return "\n- ".join([rule, *lines[:_MOST_NAMED], *more])
 
 
-def few_entries_differ(cohort: Cohort) -> bool:
-    """As when all but two enter at time 0. Summaries of entry times would then be those two's."""
-    return subjects_behind(cohort.first_time) < FEWEST
-
-
 def _reading(reading: dict[str, Any]) -> dict[str, Any]:
     """Without the table of subjects, or a choice of rows by their IDs."""
     ids = {"id", fold(reading.get("id", "ID"))}
@@ -169,10 +179,7 @@ def published_spec(spec: Spec, cohort: Cohort | None) -> Spec:
     def seen(values: np.ndarray) -> Range:
         return rounded_range(shared_range(values, cohort.subject))
 
-    timing = replace(spec.timing, seen=seen(cohort.time))
-    if few_entries_differ(cohort):
-        entry = float(np.median(cohort.first_time))
-        timing = replace(timing, entry_mean=entry, entry_sd=0.0, entry_effect=())
+    timing = replace(with_shared_entry(spec.timing, cohort), seen=seen(cohort.time))
     outcomes = zip(spec.outcomes, cohort.y.T, strict=True)
     covariates, causes = spec.covariates, spec.causes
     if covariates:

@@ -97,6 +97,7 @@ def simulate(
         "simulated": True,
         "features": {o.name: _declaration(o, spec.curve) for o in spec.outcomes},
     }
-    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | traits.means(population.model))
+    known = traits.means(population.model) | traits.entry_column(spec)
+    truth = pd.DataFrame({"ID": ids, "tau": traits.tau[0]} | known)
     truth = truth.join(columns.rename(columns={name: f"{name}_covariate" for name in truth}))
     return visits, truth.assign(subtype=subtype[0]) if spec.n_subtypes > 1 else truth

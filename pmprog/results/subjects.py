@@ -119,7 +119,7 @@ class Subjects:
                     f"{name}_lower": found["lower"],
                     f"{name}_upper": found["upper"],
                 }
-            means = traits.means(self.population.model)
+            means = traits.means(self.population.model) | traits.entry_column(self.population.spec)
             return columns | {name: mean for name, mean in means.items() if name not in columns}
 
         table = self._by_subject(compute)

@@ -28,6 +28,8 @@ def notes(spec: Spec, k: int, threshold: float, times: np.ndarray) -> np.ndarray
     """For each crossing time, why to be careful with it, or an empty text."""
     outcome, (first, last) = spec.outcomes[k], spec.timing.seen
     ends = f"the curve runs from {outcome.origin:g} towards {outcome.to_user(1):g}"
+    if "own_slopes" in spec.extras:
+        ends = "the course does not worsen" + f", or {ends}" * (not outcome.linear)
     cases = {
         f"never reached: {ends}": times == np.inf,
         f"past it at all times: {ends}": times == -np.inf,
@@ -98,10 +100,11 @@ def contrast(
     k, level = resolve(spec, feature, threshold)
     traits = population.typical(spec.covariates.profiles(a, b))
     times = population.crossing(k, traits, level)
-    if not np.isfinite(times).all():
-        raise InputError(
-            f"The threshold {level:g} of {feature!r} is {notes(spec, k, level, times[0])[0]}."
-        )
+    middle = interval(times, prob)["median"]
+    for note in notes(spec, k, level, middle)[~np.isfinite(middle)]:
+        raise InputError(f"The threshold {level:g} of {feature!r} is {note}.")
+    # Under a draw in which neither profile ever crosses, neither is later.
+    times = np.where(times[:, :1] == times[:, 1:], 0, times)
     gap, ratio = times[:, 0] - times[:, 1], np.exp(traits.xi[:, 0] - traits.xi[:, 1])
     table = pd.DataFrame(
         interval(np.column_stack([gap, ratio]), prob), ["crossing_difference", "speed_ratio"]

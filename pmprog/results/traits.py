@@ -10,6 +10,8 @@ from pmprog.model.declarations import Values
 from pmprog.model.definition import Definition
 from pmprog.model.spec import Spec
 
+ENTRY_COLUMN = "entry_time"
+
 
 @dataclass(frozen=True)
 class Traits:
@@ -23,7 +25,7 @@ class Traits:
     entry: np.ndarray
     """The time of each subject's first visit."""
     known_at: np.ndarray | None = None
-    """(subject, feature): the time at which a state that wanders has its value; by default entry."""
+    """(subject, feature): when a state that wanders has its value; by default, at entry."""
     columns: Values = field(default_factory=dict)
     """What the terms read, by subject. One that is left out is at its reference value."""
 
@@ -57,6 +59,10 @@ class Traits:
         for name in model.lasting_states & self.values.keys():
             means |= zip(model.state_labels(name), self.values[name].mean(0).T, strict=True)
         return means
+
+    def entry_column(self, spec: Spec) -> Values:
+        """For tables of subjects. Beyond the classic model, a course depends on its entry."""
+        return {ENTRY_COLUMN: self.entry} if spec.extras else {}
 
     def rt(self, time: np.ndarray) -> np.ndarray:
         """Reparametrised time, before any term changes it."""

@@ -24,6 +24,10 @@ class Course(NamedTuple):
     """(candidate, follow-up visit)."""
 
 
+def _path(elapsed: np.ndarray | float) -> Path:
+    return Path(np.maximum(np.arange(len(np.atleast_2d(elapsed))) - 1, 0), 0)
+
+
 @dataclass(frozen=True)
 class Candidates:
     """People at screening, under one draw of the population."""
@@ -60,8 +64,12 @@ class Candidates:
     def measure(
         self, feature: str, rng: np.random.Generator, elapsed: np.ndarray | float = 0.0
     ) -> np.ndarray:
-        times = np.arange(len(np.atleast_2d(elapsed)))
-        return self._predict(feature, elapsed).measure(rng, Path(np.maximum(times - 1, 0), 0))
+        return self._predict(feature, elapsed).measure(rng, _path(elapsed))
+
+    def noiseless(self, feature: str, rng: np.random.Generator, elapsed: np.ndarray) -> np.ndarray:
+        """The curve with any drift, which flattens its mean where it bends."""
+        predicted = self._predict(feature, elapsed)
+        return predicted.drifted_curve(rng, _path(elapsed)).clip(*predicted.outcome.valid)
 
     def alive(self, elapsed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(time, candidate): whether no terminal event has come yet."""
@@ -87,6 +95,7 @@ def follow(people: Candidates, protocol: Protocol, rng: np.random.Generator) -> 
     # A score's mean is its curve. A continuous value's is not, near a limit, but there the shared
     # seed gives both arms the same noise.
     discrete = family_of(spec.outcomes[spec.position(name)]).discrete
-    placebo, treated = [people.curve(name, clock) for clock in clocks] if discrete else arms
+    curves = (people.noiseless(name, np.random.default_rng(seed), clock) for clock in clocks)
+    placebo, treated = curves if discrete else arms
     values = np.stack([np.vstack([baseline, arm]).T for arm in arms])
     return Course(values, (treated - placebo).T, people.alive(times, rng).T)
