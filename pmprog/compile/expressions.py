@@ -7,6 +7,7 @@ object, and its `digest` is its key in the cache of compiled code.
 """
 
 import hashlib
+import inspect
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -75,8 +76,9 @@ class Expr:
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Expr":
         if function is np.where and len(args) == 3:
             return apply("where", *args)
-        if function is np.clip and len(args) == 3:
-            x, low, high = args
+        if function is np.clip:
+            given = inspect.signature(np.clip).bind(*args, **options).arguments
+            x, low, high = given["a"], *(given.get(n, given.get(f"a_{n}")) for n in ("min", "max"))
             x = x if low is None else apply("maximum", x, low)
             return x if high is None else apply("minimum", x, high)
         raise UnsupportedError(function.__name__)

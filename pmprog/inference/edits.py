@@ -48,10 +48,21 @@ def _check(graph: Any, cohort: Cohort) -> None:
         )
 
 
+def _is_random(graph: pm.Model, name: str) -> bool:
+    return bool(set(ancestors([graph[name]])) & set(graph.basic_RVs))
+
+
 def _pinned(graph: pm.Model, base: pm.Model, model: Definition) -> Values:
     """The parameters that the edit holds at a value, as `pm.do` does."""
     symmetric, pinned = {s.dim for s in (model.rotation, model.mixture) if s}, {}
     free = {rv.name: rv for rv in graph.free_RVs}
+    for name in model.derived.keys() & graph.named_vars.keys():
+        behind = model.parameters_behind([model.scope[name]])
+        if behind and behind <= free.keys() and not _is_random(graph, name):
+            raise InputError(
+                f"The graph holds {name!r} at a value, but that follows from "
+                f"{', '.join(sorted(behind))}. Hold those, or give them narrow priors."
+            )
     for rv in base.free_RVs:
         name = rv.name
         if name in free:
@@ -64,8 +75,7 @@ def _pinned(graph: pm.Model, base: pm.Model, model: Definition) -> Values:
                 f"variables. {_USE_A_TERM}"
             )
         plain = name in model.parameters and name not in model.replaced
-        random = set(ancestors([graph[name]])) & set(graph.basic_RVs)
-        if random or not plain or symmetric & set(model.parameters[name].dims):
+        if _is_random(graph, name) or not plain or symmetric & set(model.parameters[name].dims):
             raise InputError(
                 f"The graph no longer has {name!r} as a free variable, and the sampler's "
                 f"coordinates need it. A narrow prior on it does much the same. {_USE_A_TERM}"

@@ -9,6 +9,7 @@ import numpy as np
 from pmprog.compile.arrays import DRAW
 from pmprog.compile.expressions import SUBJECT
 from pmprog.data.cohort import Cohort
+from pmprog.errors import InputError
 from pmprog.inference import symmetry, warmup
 from pmprog.inference.diagnostics import Diagnostics, diagnose
 from pmprog.inference.evaluator import Correction
@@ -60,6 +61,19 @@ def _moving(step_sizes: np.ndarray) -> np.ndarray:
     return np.where(frozen, step_sizes.argmax(), np.arange(len(step_sizes)))
 
 
+def _require_density(posterior: Posterior, positions: np.ndarray) -> None:
+    """Only a user's term or edit can leave the chains with nowhere to start."""
+    if not any(np.isfinite(posterior.log_density(x)[0]) for x in (*positions, 0 * positions[0])):
+        names = [
+            repr(term.name) for term in posterior.model.terms if not term.structure and term.hooks
+        ]
+        suspect = f"the hooks of {', '.join(names)}" if names else "any edit to the graph"
+        raise InputError(
+            f"The model has no finite density where sampling starts. Check {suspect} for a "
+            "logarithm or root of a negative number, or a curve outside its family's range."
+        )
+
+
 class _Chains:
     """Chains in working coordinates that are refitted to the latest draws before each run."""
 
@@ -77,6 +91,7 @@ class _Chains:
         self.positions = warmup.approach(
             self.posterior, flat, self.budget.chains, self.rng, deadline
         )
+        _require_density(self.posterior, self.positions)
         for stage in range(_MOST_STAGES):
             self.warm_draws = self.run(
                 replace(_STAGE, target_accept=min(self.budget.effort.target_accept, 0.8)),

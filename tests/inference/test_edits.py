@@ -143,6 +143,7 @@ def test_a_graph_that_the_sampler_cannot_take_is_refused():
         (MODEL.build_model(VISITS), "other subjects"),
         (LogisticModel(TRUTH.names, 1).build_model(FEW), "'betas' has another shape"),
         (pm.do(MODEL.build_model(FEW), {"xi": np.zeros(12)}), "'xi'.*Term"),
+        (pm.do(MODEL.build_model(FEW), {"g": np.full(3, 3.0)}), "'g'.*follows from log_g"),
         (discrete, "'coin' is discrete"),
         ("graph", "pymc.Model"),
     ]:

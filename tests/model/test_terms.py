@@ -213,6 +213,12 @@ def test_a_faulty_term_is_named_with_the_cause_before_sampling(arguments, cause)
         model(Term("mine", {"a": NORMAL}, **arguments), truth=truth).prepare(table)
 
 
+def test_a_hook_with_no_finite_value_is_named():
+    term = Term("mine", {"a": NORMAL}, logit=lambda logit, a: logit + np.log(np.clip(a, max=-1)))
+    with pytest.raises(InputError, match=r"no finite density.*'mine'"):
+        model(term).fit(VISITS, progress=False)
+
+
 @pytest.mark.parametrize("kind", [LogisticModel, LinearModel])
 @pytest.mark.parametrize("name", ["metric", "model_with_sources"])
 def test_overriding_the_curve_is_an_error(kind, name):
