@@ -144,8 +144,8 @@ def check_states(
     message = (
         f"Column {name!r} ({', '.join(labels[:5])}) tells apart rows at one time that have "
         f"different values, as for {describe_row(visits, visits.index.get_loc(pairs[0, 1]))}. Keep "
-        f"one kind with where={{{name!r}: {labels[0]!r}}}, or model the difference with "
-        f"Feature(adjust={name!r}). If they are plain repeats, list every kind in where=; if they "
+        f"one kind with where={{{name!r}: {labels[0]!r}}}, or give each kind a column of its "
+        "own. If they are plain repeats, list every kind in where=; if they "
         "are different tests, pass tall=."
     )
     if refuse and len(pairs) > 2:

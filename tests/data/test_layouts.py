@@ -105,7 +105,7 @@ def test_a_test_that_is_repeated_in_a_tall_table_is_kept_twice():
 @pytest.mark.parametrize("state", [STATES.state, 1 * (STATES.state == "ON")])
 def test_a_column_that_tells_rows_apart_is_named_unless_it_is_used(state, tmp_path):
     STATES.assign(state=state).to_csv(path := tmp_path / "v.csv", index=False)
-    with pytest.raises(InputError, match=r"'state' .*'P00'.*where=.*adjust="):
+    with pytest.raises(InputError, match=r"'state' .*'P00'.*where=.*column of its own"):
         cohort_of(path)
     with pytest.warns(UserWarning, match="'state' .*tells apart"):
         read_visits(path)
