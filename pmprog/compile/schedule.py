@@ -98,7 +98,7 @@ class Schedule:
         return sorted(self._domain(nodes[0]) - {SUBJECT}, key=depth)
 
     def _ends_loop(self, x: Expr) -> bool:
-        """A loop over cells ends at a slow function, so that the processor can overlap more turns."""
+        """A loop over cells ends at a slow function, so the processor can overlap more turns."""
         return x.op in SLOW and _in_cells(x.dims) and x not in self._recurrent
 
     def _is_ready(self, x: Expr) -> bool:

@@ -100,7 +100,7 @@ class Evaluator:
         return results
 
     def slopes(self, rows: np.ndarray, shifts: np.ndarray, width: int) -> np.ndarray:
-        """For each row of `shifts`, the mean gradient over positions moved by it, to `width` entries."""
+        """For each of `shifts`, `width` entries of the mean gradient at the moved positions."""
         task, sums = self._workspace.gradient, np.zeros((len(shifts), width))
         return self._run(positions.slopes, sums, task=task, positions=rows, shifts=shifts) / len(
             rows

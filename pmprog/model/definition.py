@@ -94,6 +94,11 @@ class Measurement:
     def has_limits(self) -> bool:
         return bool(np.isfinite(self.outcome.limits).any())
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether each value follows its family directly, whatever the subject's other values."""
+        return not self.states and self.scaled is Y
+
     def location_slope(self, offset: Expr) -> Expr:
         """Its derivative in the logit, with the states adding `offset`."""
 

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
 
 from pmprog.compile.arrays import ROW, Evaluator, Labelled, in_pytensor
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
 from pmprog.model import truncation
-from pmprog.model.cells import cells, observed, positions
+from pmprog.model.cells import cell_data, cells, observed, positions
 from pmprog.model.composition import define
 from pmprog.model.declarations import Parameter
-from pmprog.model.definition import VISIT, Definition, Measurement, visit_data
+from pmprog.model.definition import VISIT, Definition, Measurement, Y, visit_data
+from pmprog.model.filtering import make_filter
+from pmprog.model.scanning import at_cells_in_order
 from pmprog.model.spec import Spec
 
 
@@ -36,7 +39,8 @@ def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
         tensors.name_at_visits("rt", model.by_feature(lambda measurement: measurement.rt))
         tensors.name_at_visits("logit", model.logit)
         for name, measurement in model.measurements.items():
-            _observe(name, measurement, tensors, cohort)
+            observe = _observe if measurement.stands_alone else _observe_in_order
+            observe(name, measurement, tensors, cohort)
         for name, formula in (model.likelihoods | model.log_priors).items():
             pm.Potential(name, tensors.by_subject(formula).array)
     return graph
@@ -152,7 +156,8 @@ def _declare_traits(model: Definition, tensors: _Tensors) -> None:
     """Under a mixture, each trait is drawn given those before it, which tell of the class."""
     mixture = model.mixture
     log_weights = pt.log(tensors.values[mixture.shares].array) if mixture else 0.0
-    for name, trait in model.traits.items():
+    for name in model.drawing_order:
+        trait = model.traits[name]
         dims = (SUBJECT, *trait.dims)
         centre, spread = tensors.by_subject(trait.centre), tensors.by_subject(trait.spread)
         if not mixture or mixture.dim not in centre.axes:
@@ -160,8 +165,9 @@ def _declare_traits(model: Definition, tensors: _Tensors) -> None:
         else:
             shape = (len(pm.modelcontext(None).coords[SUBJECT]), *model.shape(trait.dims))
             centres = centre.along([mixture.dim, *dims])
+            own = spread.along(dims if SUBJECT in spread.axes else trait.dims)
             classes = [
-                _normal(pt.broadcast_to(centres[c], shape), spread.along(trait.dims), shape)
+                _normal(pt.broadcast_to(centres[c], shape), own, shape)
                 for c in range(len(model.coords[mixture.dim]))
             ]
             weights = pt.special.softmax(log_weights, axis=-1)
@@ -177,6 +183,10 @@ def _normal(centre: Any, spread: Any, shape: tuple[int, ...]) -> Any:
     return pm.MvNormal.dist(centre, chol=spread * np.eye(shape[1]))
 
 
+def _limits(measurement: Measurement) -> list[float | None]:
+    return [x if np.isfinite(x) else None for x in measurement.outcome.model_limits]
+
+
 def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Cohort) -> None:
     """Empty cells are left out."""
     outcome, family, chosen = (
@@ -190,8 +200,42 @@ def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Coh
     y = observed(measurement, cohort.y[visit, feature]).astype(int if family.discrete else float)
     dim, distribution = name.replace("y", "cell", 1), getattr(pm, kind)
     pm.modelcontext(None).add_coord(dim, chosen)
-    lower, upper = (x if np.isfinite(x) else None for x in outcome.model_limits)
+    lower, upper = _limits(measurement)
     if lower is None and upper is None:
         distribution(name, **arguments, observed=y, dims=dim)
     else:
         pm.Censored(name, distribution.dist(**arguments), lower, upper, observed=y, dims=dim)
+
+
+def _observe_in_order(name: str, m: Measurement, tensors: _Tensors, cohort: Cohort) -> None:
+    """Each cell's density given the earlier ones of its series, and on any learned scale.
+
+    That is built on the observed values, so PyMC can neither draw from it nor swap them.
+    """
+    location, own = make_filter(m).widened[:2] if m.states else (m.location, m.own)
+    kind, formulas = m.family.distribution(m.outcome, location, own)
+    visit, feature, data = cell_data(m, cohort)
+    given = at_cells_in_order(
+        [m.scaled, m.scale_slope, *formulas.values()],
+        make_filter(m).updates if m.states else {},
+        data,
+        lambda formula: tensors.by_visit(formula).by_row({VISIT: visit, FEATURE: feature}),
+    )
+    # Stand-ins, since `pm.logp` would take the random variables behind these for its own.
+    scaled, slope, *arguments = stand_ins = [tensor.type() for tensor in given]
+    distribution = getattr(pm, kind).dist(**dict(zip(formulas, arguments, strict=True)))
+    if m.has_limits:
+        distribution = pm.Censored.dist(distribution, *_limits(m))
+    y = data[Y].astype(int) if m.family.discrete else data[Y]
+    density = pm.logp(distribution, y if m.scaled is Y else scaled) + pt.log(slope)
+    density = graph_replace(density, dict(zip(stand_ins, given, strict=True)), strict=False)
+
+    order, dim = np.lexsort((feature, visit)), name.replace("y", "cell", 1)
+    pm.modelcontext(None).add_coord(dim, positions(m, cohort))
+    pm.CustomDist(
+        name,
+        density[order],
+        logp=lambda value, density: pt.where(pt.eq(value, y[order]), density, np.nan),
+        observed=y[order].astype(float),
+        dims=dim,
+    )

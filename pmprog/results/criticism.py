@@ -7,10 +7,13 @@ import xarray as xr
 
 from pmprog.compile.arrays import DRAW
 from pmprog.compile.expressions import FEATURE
+from pmprog.data.cohort import Cohort
 from pmprog.model.composition import define
 from pmprog.model.definition import Definition
+from pmprog.model.spec import Spec
 from pmprog.resources import require_memory
 from pmprog.results import groups
+from pmprog.results.population import Population
 from pmprog.results.subjects import Subjects
 
 _SURPLUS = 5  # prior draws for each one kept
@@ -72,6 +75,17 @@ def _allowed(
     return np.sort(np.argsort(-(log_weights + noise))[:count])
 
 
+def _measured_in_order(
+    spec: Spec, cohort: Cohort, drawn: xr.Dataset, rng: np.random.Generator
+) -> np.ndarray:
+    """The prior predictive of a model with states or a learned scale, which PyMC cannot draw."""
+    model, values = define(spec), {str(n): x.values[0] for n, x in drawn.data_vars.items()}
+    population = Population(spec, {name: values[name] for name in model.variables})
+    traits, _ = population.new_subjects(cohort.x, cohort.first_time, rng)
+    traits.values.update({name: values[name] for name in model.traits})
+    return groups.posterior_predictive(population, cohort, traits, rng)
+
+
 def prior(
     subjects: Subjects, idata: xr.DataTree, draws: int, seed: int | None
 ) -> tuple[xr.Dataset, xr.Dataset]:
@@ -97,6 +111,9 @@ def prior(
         drawn = tree["prior"].to_dataset()
         drawn = drawn.isel(draw=_allowed(define(spec), drawn, draws, rng))
         drawn = drawn.assign_coords(draw=np.arange(draws))
-        tree = pm.sample_posterior_predictive(drawn, progressbar=False, **options)
-    y = groups.merge_cells(spec, cohort, tree["posterior_predictive"], counts=True)
+        if all(m.stands_alone for m in define(spec).measurements.values()):
+            tree = pm.sample_posterior_predictive(drawn, progressbar=False, **options)
+            y = groups.merge_cells(spec, cohort, tree["posterior_predictive"], counts=True)
+        else:
+            y = _measured_in_order(spec, cohort, drawn, rng)[None]
     return groups.ordered(drawn), groups.by_cell(y, idata["observed_data"].to_dataset())

@@ -144,7 +144,8 @@ class Population:
     def crossing(self, k: int, traits: Traits, threshold: float) -> np.ndarray:
         """When the curve is at `threshold`: `inf` if it never gets there, `-inf` if always past.
 
-        A course that does not worsen counts by its side of the threshold at entry. Columns stay at their values in `traits`.
+        A course that does not worsen counts by its side of the threshold at entry. Columns stay
+        at their values in `traits`.
         """
         outcome, spread = self.spec.outcomes[k], self.spec.timing.spread
         y = outcome.to_model(threshold)

@@ -15,6 +15,7 @@ PARTS = (
     "classifier",
     "reading",
     "extending",
+    "hard_features",
 )
 
 compileall.compile_dir(pmprog.__path__[0], quiet=1)  # as pip does when it installs

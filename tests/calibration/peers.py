@@ -60,6 +60,7 @@ def thirds(cells, by):
 
 
 def main(cohorts=None, **options):
+    options = {"classic": False, **options}
     task, rows = benchmark(), {}
     peers = pd.read_csv(outside("../benchmark/peers.csv")).set_index(["cohort", "method"])["crps"]
     jobs = [(name, fold, options) for name in cohorts or task.specs() for fold in range(5)]

@@ -16,6 +16,7 @@ from pmprog.inference.posterior import Posterior
 from pmprog.model.composition import define
 from pmprog.model.families import score
 from pmprog.model.graph import build_graph
+from pmprog.model.spec import EXTRAS
 from pmprog.model.terms import TERMS
 from tests.simulator import Truth
 from tests.terms import EVERY_HOOK, with_retest
@@ -32,15 +33,28 @@ PRIORS = {
     "betas": Prior("Normal", sigma=0.3),
     "log_g_std": 0.2,
 }
+
+
+def only(*terms):
+    return {"classic": False, "without": [name for name in EXTRAS if name not in terms]}
+
+
 # The model class, the families, the sources, and further arguments.
 FOR_TERM = {
     "clock": (LogisticModel, ("gaussian",), 0, {}),
     "course": (SharedSpeedLogisticModel, ("linear", "gaussian", "score", "linear"), 1, {}),
+    "steepness": (LogisticModel, ("bernoulli", "gaussian"), 0, {}),
     "sources": (LogisticModel, ("gaussian",) * 4, 3, {}),
     "feature_speeds": (LogisticModel, ("gaussian", "score"), 0, {"feature_speeds": True}),
     "covariates": (LogisticModel, ("gaussian",) * 3, 0, {"covariates": "group"}),
     "event": (LogisticModel, ("gaussian",), 0, {"event": Event()}),
     "subtypes": (LogisticModel, ("gaussian",), 0, {"subtypes": 2}),
+    "correlation": (LogisticModel, ("gaussian",) * 3, 2, only("correlation")),
+    "entry": (LogisticModel, ("gaussian",) * 2, 1, only("entry")),
+    "own_slopes": (LogisticModel, ("gaussian",) * 2, 0, only("own_slopes", "drift")),
+    "drift": (LogisticModel, ("censored", "score"), 0, only("drift")),
+    "scatter": (LogisticModel, ("student_t", "score"), 0, only("scatter")),
+    "shape": (LogisticModel, ("linear", "gaussian"), 0, only("shape")),
 }
 CASES = {
     **{name: FOR_TERM[name] for name in TERMS},  # so a new term must have a case
@@ -51,6 +65,12 @@ CASES = {
     "priors": (LogisticModel, ("gaussian",) * 3, 2, {"priors": PRIORS}),
     "too many sources to write out": (LogisticModel, ("gaussian",) * 10, 9, {}),
     "every hook": (LogisticModel, ("student_t", "score", "ordinal"), 1, {"terms": EVERY_HOOK}),
+    "all six terms": (
+        LogisticModel,
+        ("linear", "ordinal", "bernoulli"),
+        1,
+        {"classic": False, "event": Event(), "subtypes": 2, "covariates": "group"},
+    ),
     "everything": (
         LogisticModel,
         ("censored", "ordinal", "student_t"),
@@ -73,6 +93,8 @@ def case(name):
     table, features = with_retest(table), truth.features
     if name == "long scores":  # on each side of the limit for multiplying out
         features = {"y0": with_steps(score.SHORT), "y1": with_steps(200)}
+    if name == "steepness":
+        table["y0"] = table.groupby("ID")["y0"].cummax()
     if name == "everything":
         features["y2"] = Feature(family="student_t", detection_limits=(0.15, None))
         table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
