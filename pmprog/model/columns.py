@@ -1,7 +1,7 @@
 """The columns that terms read at each visit, and a summary of them that can be published."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,16 @@ from pmprog.model.term import Term
 _GROUPS = 10
 
 
-def read_columns(
-    visits: pd.DataFrame, terms: Sequence[Term], measured: Sequence[np.ndarray]
-) -> dict[str, np.ndarray]:
-    """Each column by visit. It may be empty only where nothing that its term changes was measured.
+def with_columns(
+    cohort: Cohort, visits: pd.DataFrame, terms: Sequence[Term], features: Sequence[str]
+) -> Cohort:
+    """`cohort`, with what the terms read from the table that it was made from.
 
-    `measured` says at which visits that is, for each term.
+    A column may be empty only where nothing that its term changes was measured.
     """
     found = {}
-    for term, needed in zip(terms, measured, strict=True):
+    for term in (term for term in terms if term.column_names):
+        needed = ~np.isnan(cohort.y[:, np.isin(features, term.features or features)]).all(1)
         for name in term.column_names.values():
             try:
                 found[name] = numeric_column(visits, name)
@@ -34,7 +35,7 @@ def read_columns(
                     f"column {name!r} is empty for {describe_row(visits, int(empty.argmax()))}, "
                     "where a feature was measured. Fill it in, or leave out the row."
                 )
-    return found
+    return replace(cohort, columns=found)
 
 
 def given_columns(times: pd.DataFrame, names: Iterable[str]) -> dict[str, np.ndarray]:

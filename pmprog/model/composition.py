@@ -197,10 +197,14 @@ def _merged(tables: Any) -> dict[str, Any]:
     return {name: value for table in tables for name, value in table.items()}
 
 
+def terms_of(spec: Spec) -> list[Term]:
+    built_in = [term for make in TERMS.values() if (term := make(spec))]
+    return [*built_in, *_family_terms(spec), *spec.user_terms]
+
+
 @kept_with_argument
 def define(spec: Spec) -> Definition:
-    built_in = [term for make in TERMS.values() if (term := make(spec))]
-    terms = [*built_in, *_family_terms(spec), *spec.user_terms]
+    terms = terms_of(spec)
     parts = [term.structure or Structure() for term in terms]
     traits = {name: _trait(term, given) for term in terms for name, given in term.traits.items()}
     declared: dict[str, Any] = {

@@ -20,8 +20,8 @@ from pmprog.data.options import Reading
 from pmprog.data.outcomes import OPEN, Outcome, resolve
 from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
 from pmprog.errors import InputError
-from pmprog.model.columns import ColumnSummary
-from pmprog.model.composition import define
+from pmprog.model.columns import ColumnSummary, with_columns
+from pmprog.model.composition import define, terms_of
 from pmprog.model.initialization import METHODS, empirical_values
 from pmprog.model.priors import Prior
 from pmprog.model.scales import learn_scales
@@ -219,16 +219,14 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         extras=extras,
         user_terms=tuple(settings.terms),
     )
-    cohort = spec.with_columns(cohort, visits)
     initial = empirical_values(spec, cohort)
     centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
     centres = {name: initial[name] for name in sorted(centred)}
     centres |= learn_scales(spec, cohort, initial) if extras else {}
-    spec = replace(
-        spec,
-        centres={name: value.tolist() for name, value in centres.items()},
-        columns={name: ColumnSummary.of(x, cohort) for name, x in cohort.columns.items()},
-    )
+    spec = replace(spec, centres={name: value.tolist() for name, value in centres.items()})
+    cohort = with_columns(cohort, visits, terms_of(spec), spec.names)
+    summaries = {name: ColumnSummary.of(x, cohort) for name, x in cohort.columns.items()}
+    spec = replace(spec, columns=summaries)
     define(spec)  # refuses a prior or a term that does not suit the model
     notes = {
         "unused_columns": read["unread_columns"],

@@ -14,7 +14,7 @@ from pmprog.data.events import Causes, Event
 from pmprog.data.options import Reading
 from pmprog.data.outcomes import Outcome
 from pmprog.errors import InputError
-from pmprog.model.columns import ColumnSummary, read_columns
+from pmprog.model.columns import ColumnSummary
 from pmprog.model.edit import Edit
 from pmprog.model.priors import Prior
 from pmprog.model.term import Term
@@ -113,15 +113,8 @@ class Spec:
             raise self.edit.refusal(purpose)
 
     def cohort(self, visits: pd.DataFrame) -> Cohort:
-        return self.with_columns(
-            to_cohort(visits, self.outcomes, self.covariates, self.causes), visits
-        )
-
-    def with_columns(self, cohort: Cohort, visits: pd.DataFrame) -> Cohort:
-        """`cohort`, with what the terms read from the table that it was made from."""
-        chosen = [np.isin(self.names, term.features or self.names) for term in self.user_terms]
-        measured = [~np.isnan(cohort.y[:, features]).all(1) for features in chosen]
-        return replace(cohort, columns=read_columns(visits, self.user_terms, measured))
+        """Without the columns that terms read, which `with_columns` adds."""
+        return to_cohort(visits, self.outcomes, self.covariates, self.causes)
 
     def to_json(self) -> dict[str, Any]:
         priors = {name: prior.to_json() for name, prior in self.priors.items()}

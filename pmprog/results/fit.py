@@ -17,6 +17,7 @@ from pmprog.data.cohort import Cohort, with_unmeasured
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
+from pmprog.model.columns import with_columns
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 from pmprog.model.timing import few_entries_differ
@@ -140,11 +141,12 @@ class Results:
 
         self.spec.require_unedited_subjects("place new subjects")
         self.warn_if_unconverged()
+        terms = self.population.model.terms
         others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
         table = read_like(visits, self.spec.reading, [*self.spec.names, *self.spec.other_columns])
         table = with_unmeasured(table, self.spec.names, others)
         cohort, population = (
-            self.spec.cohort(table),
+            with_columns(self.spec.cohort(table), table, terms, self.spec.names),
             self.population.resized(whole("draws", draws, 1)),
         )
         self.spec.timing.warn_if_far(cohort.time)

@@ -24,7 +24,7 @@ def describe_terms(spec: Spec) -> list[dict[str, Any]]:
         traits = {name: model.traits[name] for name in term.traits}
         entry: dict[str, Any] = {
             "name": term.name,
-            "built_in": term.structure is not None,
+            "built_in": term.name not in [own.name for own in spec.user_terms],
             "parameters": {
                 n: {"dims": p.dims, "prior": p.prior.to_json()} for n, p in parameters.items()
             },
@@ -32,7 +32,7 @@ def describe_terms(spec: Spec) -> list[dict[str, Any]]:
             "columns": term.column_names,
             "features": [name for name in spec.names if name in (term.features or spec.names)],
         }
-        if not term.structure:
+        if not entry["built_in"]:
             for name, given in term.traits.items():
                 entry["traits"][name]["prior"] = (
                     given.to_json() if isinstance(given, Prior) else given
