@@ -60,6 +60,7 @@ KNOWN_ANSWERS = {
     1: ([6.738103, 1.733858, 0.5169231, 0.5891032, 0.3169368, 2656.014], 0.5189367),
     2: ([4.688556, 1.787404, 0.7387797, 0.6201431, 0.3591006, 2631.587], 0.9135205),
     3: ([3.785545, 1.789774, 0.6701269, 0.678857, 0.3903776, 2635.191], 0.3475877),
+    4: ([15.19083, 1.871462, 0.5653538, 0.9372193, 0.2861536, 2969.281], 0.07937415),
 }
 
 
@@ -93,6 +94,14 @@ def test_a_line_that_took_the_shared_speed_keeps_its_answers(tmp_path):
         curves = fit.subjects.estimate(fit.subjects.ahead(1))["mean"]
         np.testing.assert_allclose(curves[:2], [0.6531321, 0.5675191], rtol=1e-6)
         assert fit.add_log_likelihood()["log_likelihood"]["y"].sum() == pytest.approx(245.73918)
+
+
+@pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
+def test_a_file_with_the_six_terms_keeps_its_answers():
+    """The figures are those of the release that wrote the file."""
+    subjects = pmprog.load(Path(__file__).with_name("format_4") / "six_terms.nc").subjects
+    curves = subjects.estimate(subjects.ahead(1))["mean"]
+    np.testing.assert_allclose(curves[:3], [0.7377802, 0.9953754, 0.624177], rtol=1e-6)
 
 
 def test_a_model_with_every_option_pickles():
