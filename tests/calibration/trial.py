@@ -87,8 +87,11 @@ def arrivals(n, rng):
     return people
 
 
-def forecast_decline(people, k, duration, rng, particles=3000):
-    """The posterior mean given the screening visit alone, by importance sampling."""
+def forecast_decline(people, k, duration, rng, particles=24_000):
+    """The posterior mean given the screening visit alone, by importance sampling.
+
+    Its noise blurs the forecasts: with 3,000 particles, the share above a cutoff is a point off.
+    """
     result = np.empty(len(people.age))
     for carrier in (0, 1):
         prior = arrivals(4 * particles, rng)
