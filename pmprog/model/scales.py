@@ -1,4 +1,4 @@
-"""The spreads of a cohort's levels and times, which set the scale of the default model's priors."""
+"""The spreads of a cohort's levels and times, which scale the priors of the `EXTRAS`."""
 
 from typing import Any
 

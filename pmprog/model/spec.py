@@ -21,7 +21,7 @@ from pmprog.model.term import Term
 from pmprog.model.timing import Timing
 
 EXTRAS = ("entry", "correlation", "own_slopes", "drift", "scatter", "shape")
-"""The terms that the default model adds to Leaspy's."""
+"""The terms that `classic=False` adds to Leaspy's model."""
 
 
 @dataclass(frozen=True)
