@@ -61,7 +61,7 @@ class Posterior:
         self.location = self._location.ravel()[: self.size]
         self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
         self.whitening[:] = np.diag(self.scale)
-        self.is_sheared = bool(model.states) or any(not term.structure for term in model.terms)
+        self.is_sheared = bool(model.states)
         self.shear = np.zeros((self.size * self.is_sheared, self.length - self.size))
         self._shear = self.subjects.blocks.zeros(self.subjects.shape[1], len(self.shear))
 
