@@ -37,6 +37,10 @@ class Labelled(NamedTuple):
         ordered = self.array.transpose(order) if len(self.axes) > 1 else self.array
         return ordered[tuple(slice(None) if axis in self.axes else None for axis in axes)]
 
+    def with_first(self, *axes: str) -> Any:
+        """The array with these axes first, and any others after them."""
+        return self.along([*axes, *(axis for axis in self.axes if axis not in axes)])
+
     def at(self, axis: str, index: int) -> "Labelled":
         """One position along an axis, if it has that axis."""
         if axis not in self.axes:

@@ -83,10 +83,9 @@ class _Tensors:
         tensor = self.by_visit(formula).along(dims).copy(name=name)
         pm.modelcontext(None).add_named_variable(tensor, dims)
         self._at_visits[formula] = Labelled(tensor, dims)
-        for measurement in self._model.measurements.values():
-            own = getattr(measurement, name)
-            if name == "logit":  # a feature's own formula gives the same at its own cells
-                self._at_visits[own] = Labelled(tensor, dims)
+        if name == "logit":  # a feature's own formula gives the same at its own cells
+            for measurement in self._model.measurements.values():
+                self._at_visits[measurement.logit] = Labelled(tensor, dims)
         self.by_visit = Evaluator(self._at_visit, in_pytensor)
 
     def at_cells(self, formula: Any, visit: np.ndarray, feature: np.ndarray) -> Any:
@@ -99,8 +98,7 @@ class _Tensors:
                 return None
             return self.by_visit(x).by_row({VISIT: visit, FEATURE: feature})
 
-        value = Evaluator(known, in_pytensor)(formula)
-        return value.along([ROW, *(axis for axis in value.axes if axis != ROW)])
+        return Evaluator(known, in_pytensor)(formula).with_first(ROW)
 
 
 def _declare(name: str, parameter: Parameter, tensors: _Tensors) -> Any:
@@ -212,12 +210,13 @@ def _observe_in_order(name: str, m: Measurement, tensors: _Tensors, cohort: Coho
 
     That is built on the observed values, so PyMC can neither draw from it nor swap them.
     """
-    location, own = make_filter(m).widened[:2] if m.states else (m.location, m.own)
+    filtered = make_filter(m) if m.states else None
+    location, own = filtered.widened[:2] if filtered else (m.location, m.own)
     kind, formulas = m.family.distribution(m.outcome, location, own)
     visit, feature, data = cell_data(m, cohort)
     given = at_cells_in_order(
         [m.scaled, m.scale_slope, *formulas.values()],
-        make_filter(m).updates if m.states else {},
+        filtered.updates if filtered else {},
         data,
         lambda formula: tensors.by_visit(formula).by_row({VISIT: visit, FEATURE: feature}),
     )

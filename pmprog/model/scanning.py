@@ -14,10 +14,6 @@ from pmprog.compile.expressions import Expr
 from pmprog.model.definition import FOLLOWS
 
 
-def _rows_first(value: Labelled) -> Any:
-    return value.along([ROW, *(axis for axis in value.axes if axis != ROW)])
-
-
 def at_cells_in_order(
     formulas: Sequence[Any],
     updates: Mapping[Expr, Expr],
@@ -51,7 +47,7 @@ def at_cells_in_order(
 
     def step(cells: Any, *tensors: Any) -> list[Any]:
         evaluate = evaluator(cells, *tensors)
-        return [pt.zeros_like(tensors[0]) + _rows_first(evaluate(x)) for x in following]
+        return [pt.zeros_like(tensors[0]) + evaluate(x).with_first(ROW) for x in following]
 
     arrays = [value.array for value in settled.values()]
     every = np.arange(len(data[FOLLOWS]))
@@ -66,4 +62,4 @@ def at_cells_in_order(
         after: Any = pytensor.scan(step, [steps], zeros, arrays, return_updates=False)
         carried = [x[rank - 1, series] * data[FOLLOWS] for x in after]
     evaluate = evaluator(every, *carried, *arrays)
-    return [_rows_first(evaluate(x)) for x in outputs]
+    return [evaluate(x).with_first(ROW) for x in outputs]

@@ -41,10 +41,7 @@ class Prediction:
             return self.evaluate(x) if settled else None
 
         def array(formula: Expr) -> np.ndarray:
-            found = evaluate(formula)
-            return found.along(
-                [DRAW, SUBJECT, *(a for a in found.axes if a not in (DRAW, SUBJECT))]
-            )
+            return evaluate(formula).with_first(DRAW, SUBJECT)
 
         evaluate = Evaluator(known)
         return array
