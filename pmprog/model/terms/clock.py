@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from pmprog.compile.expressions import Expr
 from pmprog.model.declarations import Parameter, Structure, Trait, log_normal, normal
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
+
+
+def _elapsed(time: Expr, entry: Expr, since_entry: Expr, tau: Expr) -> Expr:
+    """Unless a term bends the clock, the time of entry cancels."""
+    return (time if since_entry is time - entry else entry + since_entry) - tau
 
 
 def term(spec: Spec) -> Term:
@@ -30,7 +36,8 @@ def term(spec: Spec) -> Term:
                 "xi_spread": lambda xi_std: xi_std,
                 "tau_spread": lambda tau_std: tau_std,
                 "tau_centre": lambda tau_mean: tau_mean,
-                "elapsed": lambda time, tau: time - tau,
+                "since_entry": lambda time, entry: time - entry,
+                "elapsed": _elapsed,
                 "rt": lambda xi, elapsed: np.exp(xi) * elapsed,
             },
             subject_data={"entry": ((), lambda cohort: cohort.first_time)},

@@ -15,14 +15,13 @@ from pmprog.model.terms.covariates import per_sd
 
 def _logit(
     logit: Expr,
-    time: Expr,
-    entry: Expr,
+    since_entry: Expr,
     x: Expr = ZERO,
     lateness: Expr = ZERO,
     slope_effect: Expr = ZERO,
     slope_entry: Expr = ZERO,
 ) -> Expr:
-    return logit + (total(x * slope_effect, "covariate") + lateness * slope_entry) * (time - entry)
+    return logit + (total(x * slope_effect, "covariate") + lateness * slope_entry) * since_entry
 
 
 def term(spec: Spec) -> Term | None:
@@ -52,6 +51,6 @@ def term(spec: Spec) -> Term | None:
             by_entry,
         ),
     }
-    slopes = State(lambda own_slopes_std: own_slopes_std, lambda time, entry: time - entry)
+    slopes = State(lambda own_slopes_std: own_slopes_std, lambda since_entry: since_entry)
     structure = Structure(formulas, {"logit": _logit}, states={"own_slopes": slopes})
     return Term("own_slopes", parameters, structure=structure)
