@@ -146,7 +146,7 @@ def _measurement(
             "term with features=[...]."
         )
     states = {
-        name: StateFormulas(*map(scope.call, (state.spread, state.loading, state.persistence)))
+        name: StateFormulas(*map(scope.call, (state.spread, state.loading, state.persistence, state.mean)))
         for name, state in declared.items()
     }
     logit, location = scope["logit"], family.link(outcome, scope["curve"])

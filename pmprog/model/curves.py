@@ -8,6 +8,9 @@ from pmprog.compile import expressions as ex
 from pmprog.compile.arrays import Evaluator, Labelled
 from pmprog.compile.expressions import FEATURE, Expr
 
+AS_LOGISTIC = 0.346
+"""A normal variance, times this, is the squared scale of the logistic that is most like it."""
+
 
 def backend(*values: Any) -> Any:
     """`pytensor.tensor` if any value is one of its variables, else NumPy."""
@@ -34,7 +37,7 @@ def log_odds(curve: Expr) -> Expr:
 
 def flattening(variance: Expr) -> Expr:
     """A sigmoid's mean over a normal logit is about the sigmoid of the mean logit times this."""
-    return (1 + 0.346 * variance) ** -0.5
+    return (1 + AS_LOGISTIC * variance) ** -0.5
 
 
 def metric(g: Any) -> Any:

@@ -114,7 +114,9 @@ class State:
     """What it is multiplied by in the logit."""
     persistence: Formula = lambda: 1.0
     """Its correlation with itself over the `time_between` two visits. One that wanders so starts
-    from zero at the subject's first visit."""
+    from its mean at the subject's first visit."""
+    mean: Formula = lambda: 0.0
+    """For one that wanders. It may change from visit to visit."""
 
 
 class Rotation(NamedTuple):

@@ -61,6 +61,7 @@ class StateFormulas(NamedTuple):
     spread: Expr
     loading: Expr
     persistence: Expr
+    mean: Expr
 
     @property
     def wanders(self) -> bool:

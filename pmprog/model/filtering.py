@@ -45,7 +45,7 @@ def make_filter(m: Measurement) -> Filter:
     names, states = list(m.states), list(m.states.values())
     loadings, kept = [s.loading for s in states], [s.persistence for s in states]
     means = [p * carried(f"mean of {name}") for name, p in zip(names, kept, strict=True)]
-    offset = _dot(loadings, means)
+    offset = _dot(loadings, [state.mean + mean for state, mean in zip(states, means, strict=True)])
 
     def here(formula: Expr) -> Expr:
         return ex.substitute(formula, {OFFSET.detail.name: offset})

@@ -26,6 +26,8 @@ def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[st
         "logit_sd": logit_sd,
         "follow_up": followed.mean() if len(followed) else np.float64(spread),
         "entry_sd": np.float64(0 if few_entries_differ(cohort) else cohort.first_time.std()),
+        # With only two visits each, an effect of the first could not be told from a slope.
+        "first_visit_shows": np.mean(np.bincount(cohort.subject) > 2) >= 1 / 3,
         # How long the typical course takes to cover the spread of the levels.
         "stage_spread": np.clip(logit_sd @ slope / (slope @ slope), spread / 2, _LONGEST * spread),
     }

@@ -62,6 +62,12 @@ class Prediction:
         )
 
     @cached_property
+    def _expected(self) -> Any:
+        """That, with the means of those that wander."""
+        array = self._arrays()
+        return self._lasting + sum(array(s.loading * s.mean) for s in self._wandering.values())
+
+    @cached_property
     def logit(self) -> np.ndarray:
         """That of the smooth course."""
         return self._arrays()(self.measurement.logit) + self._lasting
@@ -108,7 +114,7 @@ class Prediction:
         self, rng: np.random.Generator, path: "Path | None"
     ) -> tuple[Any, Callable[[Expr], np.ndarray]]:
         """A draw of what the states add to the logit, and formulas at its expected value."""
-        offset = self._lasting
+        offset = self._expected
         for name, state in self._wandering.items():
             kept = self._persistence(state, self.known_at, self._arrays()(TIME))
             offset = offset + self._arrays()(state.loading) * kept * self.states.get(name, 0.0)
@@ -141,7 +147,7 @@ class Prediction:
 
         With drift it is the least sum of that square and the drift's own.
         """
-        m, array = self.measurement, self._arrays({OFFSET: self._lasting, Y: y})
+        m, array = self.measurement, self._arrays({OFFSET: self._expected, Y: y})
         variance = sum(
             array(s.loading * s.spread) ** 2
             * (1 - self._persistence(s, self.known_at, array(TIME)) ** 2)
@@ -149,7 +155,7 @@ class Prediction:
         )
         spread, own, scaled = np.sqrt(variance), self._own(array), array(m.scaled)
         locations = {
-            z: self._arrays({OFFSET: self._lasting + z * spread})(m.location)
+            z: self._arrays({OFFSET: self._expected + z * spread})(m.location)
             for z in (_DRIFTS_TRIED if self._wandering else [0.0])
         }
         return np.min(

@@ -19,5 +19,6 @@ FAMILY = Family(
     misfit=lambda o, logit, p, y: squared_score(sigmoid((2 * y - 1) * logit)),
     widened=_widened,
     link=lambda o, curve: log_odds(curve),
+    noise_share=0.3,
     discrete=True,
 )

@@ -55,6 +55,8 @@ class Family:
     link: Callable[[Outcome, Expr], Expr] = lambda outcome, curve: curve
     noise: tuple[str, float] | None = None
     """The parameter that a term's noise hook changes, and the power of it that is the noise."""
+    noise_share: float = 1.0
+    """Roughly how much of its log spread follows the log noise. It affects speed alone."""
     discrete: bool = False
     multiplier: Callable[[Outcome], float] = lambda outcome: outcome.steps or 1
     rough_curve: Callable[[Outcome, np.ndarray], np.ndarray] = lambda outcome, y: y

@@ -54,6 +54,7 @@ FAMILY = Family(
     reads=("count_precision",),
     link=lambda o, line: o.span * line,
     noise=("count_precision", -0.5),
+    noise_share=0.3,
     discrete=True,
     multiplier=lambda o: o.span,
     rough_curve=lambda o, y: o.span * np.log(o.span * y + 0.5),

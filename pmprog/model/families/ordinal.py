@@ -62,8 +62,8 @@ def _between(p: Own, y: Expr) -> tuple[Expr, Expr]:
     return p.get("flatter", 1) * low, p.get("flatter", 1) * high
 
 
-def _log_density(o: Outcome, logit: Expr, p: Own, y: Expr) -> Any:
-    low, high = _between(p, y)
+def log_chance_between(low: Expr, high: Expr, logit: Any) -> Any:
+    """That a logistic variable around `logit` lies between two cut points."""
     return np.log(1 - np.exp(low - high)) - softplus(low - logit) - softplus(logit - high)
 
 
@@ -105,6 +105,7 @@ FAMILY = Family(
     structure=_structure,
     reads=("cuts", "cut_number", "n_cuts"),
     link=lambda o, curve: log_odds(curve),
+    noise_share=0.3,
     discrete=True,
-    log_density=_log_density,
+    log_density=lambda o, logit, p, y: log_chance_between(*_between(p, y), logit),
 )

@@ -94,6 +94,7 @@ FAMILY = Family(
     reads=("precision", "steps"),
     link=lambda o, curve: log_odds(curve),
     noise=("precision", -0.5),
+    noise_share=0.3,
     discrete=True,
     log_density=_log_density,
     information=lambda logit, p: (

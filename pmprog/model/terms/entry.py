@@ -22,6 +22,21 @@ def _tau_centre(
     return entry - stage * np.exp(-xi)
 
 
+def _own_stage(
+    xi: Expr,
+    tau: Expr,
+    tau_mean: Expr,
+    lateness: Expr,
+    entry: Expr,
+    tau_entry: Expr = ZERO,
+    tau_effect: Expr = ZERO,
+    x: Expr = ZERO,
+) -> Any:
+    """The stage at entry, less that of others with the same covariates and time of entry."""
+    usual = entry - tau_mean - tau_entry * lateness - total(x * tau_effect, "covariate")
+    return np.exp(xi) * (entry - tau) - usual
+
+
 def _xi_mean(xi_mean: Expr, xi_std: Expr, lateness: Expr, xi_entry: Expr = ZERO) -> Expr:
     """The mean of `exp(xi)` is 1, so `v0` is the mean speed, which the data pin down best."""
     return xi_mean - xi_std**2 / 2 + xi_entry * lateness
@@ -43,6 +58,7 @@ def term(spec: Spec) -> Term | None:
     }
     formulas: dict[str, Formula | Derived] = {
         "lateness": lambda entry, mean_entry: entry - mean_entry,
+        "own_stage": _own_stage,
         "shift_entry": Derived(
             lambda basis, entry_gammas, metric: total(basis * entry_gammas, "basis") / metric,
             (FEATURE,),

@@ -35,8 +35,7 @@ def term(spec: Spec) -> Term | None:
         "volatility": lambda volatility, width: volatility * width,
     }
     constants = {n: Labelled(spec.centres[n], (FEATURE,)) for n in ("value_mean", "value_sd")}
-    # A discrete family keeps much of its spread whatever the noise.
-    shares = [0.3 if family_of(outcome).discrete else 1 for outcome in spec.outcomes]
+    shares = [family_of(outcome).noise_share for outcome in spec.outcomes]
     constants["noise_share"] = Labelled(shares, (FEATURE,))
     structure = Structure(
         {"width": _width},
