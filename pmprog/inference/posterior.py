@@ -61,9 +61,13 @@ class Posterior:
         self.location = self._location.ravel()[: self.size]
         self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
         self.whitening[:] = np.diag(self.scale)
-        self.is_sheared = bool(model.states)
-        self.shear = np.zeros((self.size * self.is_sheared, self.length - self.size))
-        self._shear = self.subjects.blocks.zeros(self.subjects.shape[1], len(self.shear))
+        import os
+        self.followed = min(self.size, int(os.environ.get("E_K", 16))) if model.states else 0
+        """How many of the first coordinates the subjects follow by a shear and a stretch."""
+        self.following = np.zeros((2, self.followed, self.length - self.size))
+        self._following = [
+            self.subjects.blocks.zeros(self.subjects.shape[1], self.followed) for _ in range(2)
+        ]
 
         functions = self._gradient_function(), self._decoding_function()
         self.evaluators = [
@@ -137,8 +141,11 @@ class Posterior:
                 z=z,
                 result=result,
                 live=blocks.live,
-                shear=self._shear,
-                sums=aligned_zeros(self.size, WIDTH),
+                shear=self._following[0],
+                stretch=self._following[1],
+                factors=blocks.zeros(z.shape[1]),
+                stretched=blocks.zeros(z.shape[1]),
+                sums=aligned_zeros(self.followed, WIDTH),
             ),
         }
 
@@ -161,11 +168,12 @@ class Posterior:
             shape=self.subjects.shape,
         )
 
-    def set_shear(self, shear: np.ndarray | float) -> None:
-        """How far each subject's `z` follows each whitened coordinate of the population."""
-        self.shear[:] = shear
-        by_subject = self.shear.T.reshape(*self.subjects.shape, len(self.shear))
-        self._shear[:] = self.subjects.blocks.to_lanes(by_subject)
+    def set_following(self, following: np.ndarray | float) -> None:
+        """The shear and the stretch, each by followed coordinate and entry of `z`."""
+        self.following[:] = following
+        for lanes, rows in zip(self._following, self.following, strict=True):
+            by_subject = rows.T.reshape(*self.subjects.shape, self.followed)
+            lanes[:] = self.subjects.blocks.to_lanes(by_subject)
 
     def share[T, R](self, function: Callable[[Evaluator, T], R], parts: Iterable[T]) -> list[R]:
         """Give each evaluator one of `parts`, in threads."""
@@ -197,4 +205,5 @@ class Posterior:
         """The position that has these unwhitened population coordinates and traits."""
         z = self.subjects.z_of(self.flat_at(u), traits)
         x = np.linalg.solve(self.whitening, u - self.location)
-        return np.r_[x, z.ravel() - x[: len(self.shear)] @ self.shear]
+        moved, log_factor = x[: self.followed] @ self.following
+        return np.r_[x, (z.ravel() - moved) * np.exp(-log_factor)]

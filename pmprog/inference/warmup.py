@@ -5,7 +5,8 @@ import time
 
 import numpy as np
 
-from pmprog.inference import sites, symmetry
+from pmprog.inference import following, sites, symmetry
+from pmprog.inference.curvature import gradient_slopes, inverse_root
 from pmprog.inference.posterior import Posterior
 from pmprog.model.declarations import Values
 from pmprog.resources import in_threads
@@ -44,7 +45,7 @@ def _rebase(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
     if posterior.mixture and len(flats) > 1:
         symmetry.align_classes(posterior.model, posterior.slots, posterior.mixture, flats)
     u = posterior.unconstrain(flats)
-    posterior.set_shear(0.0)
+    posterior.set_following(0.0)
     posterior.location[:], posterior.whitening[:] = u.mean(0), np.diag(posterior.scale)
     return u
 
@@ -63,36 +64,10 @@ def _objective(
     return sum(values) / len(moved), np.mean(gradients, 0)[: posterior.size]
 
 
-def _hessian(
-    posterior: Posterior, positions: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """How the first `width` entries of the gradient change with each population coordinate, and
-    those entries themselves. Both are means over the positions."""
-    step, size = 1e-6, posterior.size
-    shifts = np.array_split(step * np.eye(size + 1, size), len(posterior.evaluators))
-    slopes = np.vstack(
-        posterior.share(lambda one, part: one.slopes(positions, part, width), shifts)
-    )
-    return np.nan_to_num((slopes[:-1] - slopes[-1]) / step, posinf=0, neginf=0), slopes[-1]
-
-
 def _spread(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse square root of the population's curvature, no wider than about the prior, and
-    the gradient."""
-    hessian, gradient = _hessian(posterior, positions, posterior.size)
-    curvature, axes = np.linalg.eigh((hessian + hessian.T) / 2)
-    return axes / np.sqrt(np.maximum(np.abs(curvature), 0.25)) @ axes.T, gradient
-
-
-def _fit_shear(posterior: Posterior, positions: np.ndarray) -> None:
-    """Let each `z` follow the population as its own mode does.
-
-    Its curvature is about one, so that is the change in its gradient. Opposite pairs of `z` cancel
-    the part of that change that is only a change of scale.
-    """
-    pairs = np.vstack([positions, -positions])
-    pairs[:, : posterior.size] = 0
-    posterior.set_shear(_hessian(posterior, pairs, posterior.length)[0][:, posterior.size :])
+    """The inverse square root of the population's curvature, and the gradient."""
+    hessian, gradient = gradient_slopes(posterior, positions, posterior.size, posterior.size)
+    return inverse_root(hessian), gradient
 
 
 def _newton_step(posterior: Posterior, positions: np.ndarray) -> tuple[np.ndarray, float]:
@@ -179,10 +154,8 @@ def refresh(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
     def encode(draws: np.ndarray) -> np.ndarray:
         return np.array([posterior.encode(u[i], traits[i]) for i in draws])
 
-    if posterior.is_sheared:
-        _fit_shear(posterior, encode(some[:2]))
-    spread = _spread(posterior, encode(some))[0]
-    posterior.whitening[:] = posterior.scale[:, None] * spread
-    if posterior.is_sheared:
-        posterior.set_shear(spread @ posterior.shear)
+    if posterior.followed:
+        following.fit(posterior, encode, len(u))
+    else:
+        posterior.whitening[:] = posterior.scale[:, None] * _spread(posterior, encode(some))[0]
     return encode(length * np.arange(1, chains + 1) - 1)

@@ -26,6 +26,7 @@ from pmprog.model.definition import (
     column,
 )
 from pmprog.model.families import family_of
+from pmprog.model.families.family import LARGEST
 from pmprog.model.overrides import with_overrides
 from pmprog.model.priors import Prior
 from pmprog.model.scope import Scope
@@ -139,7 +140,8 @@ def _measurement(
     scope = make_scope(terms, formulas)
     own = {name: scope[name] for name in family.reads}
     if parameter and any("noise" in term.hooks for term in terms):
-        own[parameter] = scope["noise"] ** (1 / power)
+        changed = scope["noise"] ** (1 / power)
+        own[parameter] = changed if power > 0 else np.minimum(changed, LARGEST)
     elif changes_noise := [term for term in terms if term.noise]:
         raise changes_noise[0].error(
             f"{outcome.name!r} is {outcome.family}, a family with no noise to change. Limit the "
