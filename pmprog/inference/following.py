@@ -11,9 +11,9 @@ import numpy as np
 
 from pmprog.inference.curvature import STEP, gradient_slopes, inverse_root
 from pmprog.inference.posterior import Posterior
-from pmprog.inference.sites import E
 
-_CURVATURE_DRAWS = 4
+_CURVATURE_DRAWS, _SHEAR_DRAWS = 4, 32
+_LEAST_CURVATURE, _MOST_STRETCH = 0.25, 0.15  # these bound the harm of a poor estimate
 _MOST_ENTRIES = 20_000  # of `z`, that choose the directions
 
 type Encode = Callable[[np.ndarray], np.ndarray]
@@ -51,23 +51,30 @@ def _shear_and_stretch(posterior: Posterior, positions: np.ndarray) -> np.ndarra
     size, (n, n_traits) = posterior.size, posterior.subjects.shape
     z = positions[:, size:].reshape(-1, n, n_traits)
     mean = z.mean(0)
-    left, right = np.zeros((n, 2 * n_traits, 2 * n_traits)), np.zeros((n, 2 * n_traits, posterior.followed))
+    left, right = (
+        np.zeros((n, 2 * n_traits, 2 * n_traits)),
+        np.zeros((n, 2 * n_traits, posterior.followed)),
+    )
     for position, centred in zip(positions, z - mean, strict=True):
-        change, gradient = gradient_slopes(posterior, position[None], posterior.followed, posterior.length)
+        change, gradient = gradient_slopes(
+            posterior, position[None], posterior.followed, posterior.length
+        )
         basis = np.hstack([np.ones_like(centred), centred])[..., None]
         curvature = np.tile(_own_curvature(posterior, position, gradient), (2, 2))
         left += basis * curvature * basis.mT / len(z)
         right += basis * np.tile(change[:, size:].T.reshape(n, n_traits, -1), (2, 1)) / len(z)
     values, axes = np.linalg.eigh((left + left.mT) / 2 + np.diag(np.repeat([0, 1], n_traits)))
-    solved = axes @ (axes.mT @ right / np.maximum(np.abs(values), E('L', 0.25))[..., None])
-    stretch = np.clip(solved[:, n_traits:], -E('C', .15), E('C', .15))
+    solved = axes @ (axes.mT @ right / np.maximum(np.abs(values), _LEAST_CURVATURE)[..., None])
+    stretch = np.clip(solved[:, n_traits:], -_MOST_STRETCH, _MOST_STRETCH)
     shear = solved[:, :n_traits] - stretch * mean[..., None]
     return np.array([shear, stretch]).reshape(2, -1, posterior.followed).mT
 
 
-def fit(posterior: Posterior, encode: Encode, n_draws: int) -> None:
-    """Set the whitening, the shear and the stretch. The last two must be zero at first."""
-    few, many = (np.linspace(0, n_draws - 1, n).astype(int) for n in (_CURVATURE_DRAWS, int(E('D', 24))))
+def fit(posterior: Posterior, encode: Encode, u: np.ndarray) -> None:
+    """Set the whitening, and the shear and stretch from zero. `u` is the population's draws."""
+    few, many = (
+        np.linspace(0, len(u) - 1, n).astype(int) for n in (_CURVATURE_DRAWS, _SHEAR_DRAWS)
+    )
     followed, size = posterior.followed, posterior.size
     posterior.whitening[:] = posterior.whitening @ _held_back_first(posterior, encode(few))
     posterior.set_following(_shear_and_stretch(posterior, encode(many)))
@@ -77,5 +84,9 @@ def fit(posterior: Posterior, encode: Encode, n_draws: int) -> None:
     hessian[:followed], hessian[followed:, :followed] = rows, rows[:, followed:].T
     spread = inverse_root(hessian, 0.05)
     factor = np.linalg.cholesky(spread @ spread)
+    # NUTS tunes a scale for each axis, so the axes are turned to where the draws spread most.
+    x = np.linalg.solve(posterior.whitening @ factor, (u - posterior.location).T)
+    for part in (slice(followed), slice(followed, size)):
+        factor[:, part] = factor[:, part] @ np.linalg.eigh(x[part] @ x[part].T)[1]
     posterior.whitening[:] = posterior.whitening @ factor
     posterior.set_following(factor[:followed, :followed].T @ posterior.following)

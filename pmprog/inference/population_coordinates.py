@@ -81,6 +81,10 @@ class PopulationCoordinates:
         )
         if low is not None and high is not None:
             value, log_slope = low + (high - low) * sigmoid(u), -ex.softplus(u) - ex.softplus(-u)
+        elif low is not None and parameter.may_vanish:
+            self.adapted[f"knee of {name}"] = parameter.start.copy()
+            knee = ex.variable(f"knee of {name}", *parameter.dims)
+            value, log_slope = low + knee * ex.softplus(u), -ex.softplus(-u)
         elif low is not None:
             value, log_slope = (low if parameter.bounds[0].any() else 0) + np.exp(u), u
         elif high is not None:
@@ -100,8 +104,11 @@ class PopulationCoordinates:
         self.lengths[other_row] = n_rows
         self.adapted |= {"axes": np.eye(n_rows), "softness": np.full(n_columns, 0.1)}
         axes, softness = ex.variable("axes", row, other_row), ex.variable("softness", column)
+        # A reflection of the last column would have to be followed by any other such parameter.
+        n_along = sum(column in p.dims for p in self._model.parameters.values())
+        self._bent = np.arange(n_columns) < n_columns - (n_along == 1)
         power = self._constant("powers", powers, (column,))
-        bent = self._constant("bent", np.eye(n_rows, n_columns) * (powers > 0), (row, column))
+        bent = self._constant("bent", np.eye(n_rows, n_columns) * self._bent, (row, column))
         scaled = ex.total(bent * u, row) / softness
         diagonal = softness * ex.softplus(scaled)
         self._log_jacobian += ex.total(power * np.log(diagonal) - ex.softplus(-scaled), column)
@@ -128,6 +135,14 @@ class PopulationCoordinates:
             self._resolved[name] = self.of_u(self._values[name])
         return ex.substitute(formula, self._resolved)
 
+    def fit_knees(self, draws: Values) -> None:
+        """A spread that may vanish is sampled as itself where it is likely, and as its logarithm
+        only below a knee. In the logarithm its posterior has a long tail that the subjects cannot
+        follow."""
+        for name, x in draws.items():
+            if (knee := self.adapted.get(f"knee of {name}")) is not None:
+                knee[...] = np.maximum(1.5 * x.std(0), x.mean(0) / 4)
+
     def by_symbol(self, flat: np.ndarray) -> Values:
         """Views of an array like `u`, under the names of its symbols."""
         return {self.u[name].detail.name: x for name, x in self.slots.views(flat).items()}
@@ -146,13 +161,21 @@ class PopulationCoordinates:
                 u[name] = evaluate(model.formulas[name]).along([DRAW, *model.working[name].dims])
             elif self.rotation and name == self.rotation.parameter:
                 u[name], softness = self.factor(values), self.adapted["softness"]
-                for i in range(len(softness) - 1):
-                    u[name][:, i, i] += softness[i] * np.log(
-                        -np.expm1(-u[name][:, i, i] / softness[i])
+                for i in np.flatnonzero(self._bent):
+                    u[name][:, i, i] = softness[i] * _inverse_softplus(
+                        u[name][:, i, i] / softness[i]
                     )
+            elif (knee := self.adapted.get(f"knee of {name}")) is not None:
+                u[name] = _inverse_softplus(
+                    (values[name] - model.parameters[name].bounds[0]) / knee
+                )
             else:
                 u[name] = _unbounded(values[name], *model.parameters[name].bounds)
         return self.slots.pack(u, (max(map(len, u.values())),))[:, self.free]
+
+
+def _inverse_softplus(x: np.ndarray) -> np.ndarray:
+    return x + np.log(-np.expm1(-x))
 
 
 def _unbounded(value: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -19,9 +19,12 @@ from pmprog.native.code import WIDTH
 from pmprog.native.structs import Struct, aligned_zeros
 from pmprog.resources import in_threads
 
+_MOST_FOLLOWED = 24
+
 
 class Posterior:
-    """A position is `size` whitened population coordinates, and then every subject's `z`.
+    """A position is `size` whitened population coordinates, and then every subject's `z`,
+    before any shear and stretch.
 
     A *flat* row holds the population's variables by `slots`, and then the unconstrained values of
     any that a `correction` adds. Warm-up changes `location`, `whitening` and the sites, in place.
@@ -61,8 +64,7 @@ class Posterior:
         self.location = self._location.ravel()[: self.size]
         self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
         self.whitening[:] = np.diag(self.scale)
-        import os
-        self.followed = min(self.size, int(os.environ.get("E_K", 16))) if model.states else 0
+        self.followed = min(self.size, _MOST_FOLLOWED) if model.states else 0
         """How many of the first coordinates the subjects follow by a shear and a stretch."""
         self.following = np.zeros((2, self.followed, self.length - self.size))
         self._following = [

@@ -78,37 +78,20 @@ def _set_own_sites(
 
 
 def _scan(
-    subjects: SubjectDensity, flat: np.ndarray, grid: np.ndarray, others: np.ndarray | None = None
+    subjects: SubjectDensity, flat: np.ndarray, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(grid, subject, entry): each trait that has its own site along its coordinate, with the
     others at zero, and the density there relative to the highest."""
     columns = _own_columns(subjects)
-    others = np.zeros((1, *subjects.shape)) if others is None else others
-    values, log_density = np.zeros((2, len(grid), subjects.shape[0], len(columns)))
+    values, log_density = np.empty((2, len(grid), subjects.shape[0], len(columns)))
     for j, column in enumerate(columns):
-        for z in others.copy():
-            for i, point in enumerate(grid):
-                z[:, j] = point
-                traits, density = subjects.density(flat, z)
-                values[i, :, j] = traits[:, column]
-                log_density[i, :, j] += density / len(others)
+        z = np.zeros(subjects.shape)
+        for i, point in enumerate(grid):
+            z[:, j] = point
+            traits, log_density[i, :, j] = subjects.density(flat, z)
+            values[i, :, j] = traits[:, column]
     finite = np.fmax(log_density, -1e300)
     return values, np.exp(finite - finite.max(0))
-
-
-def E(n,d=0):
-    import os
-    return float(os.environ.get('E_'+n,d))
-
-
-def _others(subjects):
-    n = int(E('O', 0))
-    if not n: return None
-    from scipy.linalg import hadamard
-    z = hadamard(64)[np.random.default_rng(0).choice(64, n)][:, :subjects.shape[1]] * 1.0
-    z = np.random.default_rng(0).choice([-1., 1.], (n, *subjects.shape))
-    if E('OL'): z[..., :len(_own_columns(subjects))] = 0
-    return np.vstack([z, -z])
 
 
 def _bend(quantiles: np.ndarray, knee: float) -> tuple[np.ndarray, np.ndarray]:
@@ -129,7 +112,7 @@ def fit_skew(subjects: SubjectDensity, flat: np.ndarray) -> None:
     Data often rule out fast progression and say little against slow. In a linear
     coordinate the steep side would force small steps on every subject.
     """
-    weights = _scan(subjects, flat, _FINE_GRID, _others(subjects))[1].reshape(len(_FINE_GRID), -1)
+    weights = _scan(subjects, flat, _FINE_GRID)[1].reshape(len(_FINE_GRID), -1)
     cumulative = np.cumsum(weights, 0) / weights.sum(0)
     share = np.clip(
         (cumulative - _LEVELS[:, None, None]) / (np.diff(cumulative, axis=0, prepend=0) + 1e-300),
@@ -196,9 +179,4 @@ def fit_sites(
     if subjects.model.mixture:
         subjects.sites.set_membership(sums["membership"])
     _set_own_sites(subjects, middle, *_drawn_moments(subjects, flats, traits))
-    if E('G'):
-        values, weights = _scan(subjects, middle, _FINE_GRID, _others(subjects))
-        mean = np.average(values, 0, weights)
-        var = np.maximum(np.average((values - mean) ** 2, 0, weights), (0.5 * (values[1] - values[0])) ** 2)
-        _set_own_sites(subjects, middle, mean, var)
     fit_skew(subjects, middle)

@@ -59,8 +59,8 @@ def _function(coordinates: SubjectCoordinates) -> Function:
         for j, other in enumerate(list(states)[: i + 1]):
             left = sum((ex.last(g.in_cells(f.covariances[j, i]), g.dim) for g, f in filters), ZERO)
             left -= sum(factor[i, m] * factor[j, m] for m in range(j))
-            if i == j and not state.wanders:
-                left = ex.where(unmeasured, state.spread**2, left)
+            if i == j:
+                left = ex.where(unmeasured, state.start**2, left)
             factor[i, j] = (
                 ex.apply("maximum", left, 1e-200) ** 0.5 if i == j else left / factor[j, j]
             )

@@ -42,6 +42,8 @@ def _rebase(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
                 posterior.population.factor(posterior.slots.views(flats)), 0, 1, 2
             )
             adapted["softness"][:] = np.maximum(diagonal.std(0), 1e-3)
+    if len(flats) > 1:
+        posterior.population.fit_knees(posterior.slots.views(flats))
     if posterior.mixture and len(flats) > 1:
         symmetry.align_classes(posterior.model, posterior.slots, posterior.mixture, flats)
     u = posterior.unconstrain(flats)
@@ -155,7 +157,7 @@ def refresh(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
         return np.array([posterior.encode(u[i], traits[i]) for i in draws])
 
     if posterior.followed:
-        following.fit(posterior, encode, len(u))
+        following.fit(posterior, encode, u)
     else:
         posterior.whitening[:] = posterior.scale[:, None] * _spread(posterior, encode(some))[0]
     return encode(length * np.arange(1, chains + 1) - 1)

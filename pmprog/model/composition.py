@@ -148,8 +148,10 @@ def _measurement(
             "term with features=[...]."
         )
     states = {
-        name: StateFormulas(*map(scope.call, (state.spread, state.loading, state.persistence, state.mean)))
-        for name, state in declared.items()
+        name: StateFormulas(
+            *map(scope.call, (s.spread, s.loading, s.persistence, s.start or s.spread, s.mean))
+        )
+        for name, s in declared.items()
     }
     logit, location = scope["logit"], family.link(outcome, scope["curve"])
     beside_logit = ex.in_order([location], lambda x: x is logit)
@@ -216,6 +218,8 @@ def define(spec: Spec) -> Definition:
     _check_names(terms, spec, declared)
 
     parameters = _in_use(_merged(_parameters(term, spec) for term in terms), spec)
+    for name, prior in _merged(part.defaults for part in parts).items():
+        parameters |= {name: replace(parameters[name], default=prior)} if name in parameters else {}
     derived = _in_use({n: f for n, f in declared.items() if isinstance(f, Derived)}, spec)
     working = _in_use(_merged(part.working for part in parts), spec)
     formulas = {name: f for name, f in declared.items() if not isinstance(f, Derived)}

@@ -45,6 +45,8 @@ class Parameter:
     """Another parameter, which is the mean of its normal prior."""
     largest: float = np.inf
     """Where the density is cut off, since rounding overwhelms it."""
+    may_vanish: bool = False
+    """For a spread that the data may hardly tell from zero. It affects speed alone."""
     override: Prior | None = None
 
     @property
@@ -113,8 +115,9 @@ class State:
     loading: Formula = lambda: 1.0
     """What it is multiplied by in the logit."""
     persistence: Formula = lambda: 1.0
-    """Its correlation with itself over the `time_between` two visits. One that wanders so starts
-    from its mean at the subject's first visit."""
+    """Its correlation with itself over the `time_between` two visits."""
+    start: Formula | None = None
+    """For one that wanders, its spread at the subject's first visit. That then tends to `spread`."""
     mean: Formula = lambda: 0.0
     """For one that wanders. It may change from visit to visit."""
 
@@ -152,6 +155,8 @@ class Structure:
         default_factory=dict
     )
     """Each has its dimensions after the subject's, and a function that reads it."""
+    defaults: Mapping[str, Prior] = field(default_factory=dict)
+    """Default priors for other terms' parameters, where the model has them, in place of their own."""
     states: Mapping[str, State] = field(default_factory=dict)
     precision: Formula | None = None
     """By feature, the factor by which its traits change what a subject's cells say. It serves the

@@ -61,6 +61,7 @@ class StateFormulas(NamedTuple):
     spread: Expr
     loading: Expr
     persistence: Expr
+    start: Expr
     mean: Expr
 
     @property

@@ -54,8 +54,8 @@ def make_filter(m: Measurement) -> Filter:
     before = {(i, j): carried(f"covariance of {names[i]} and {names[j]}") for i, j in pairs}
     covariances = {(i, j): kept[i] * kept[j] * before[i, j] for i, j in pairs}
     for i, state in enumerate(states):
-        new = 1 - kept[i] ** 2 if state.wanders else 1 - FOLLOWS
-        covariances[i, i] += here(state.spread) ** 2 * new
+        covariances[i, i] += state.start**2 * (1 - FOLLOWS) * kept[i] ** 2
+        covariances[i, i] += here(state.spread) ** 2 * (1 - kept[i] ** 2)
     rows = [
         [covariances[min(i, j), max(i, j)] for j in range(len(states))] for i in range(len(states))
     ]

@@ -142,8 +142,6 @@ def _features(
 def _with_heavy_tails(outcome: Outcome, feature: Feature) -> Outcome:
     """Student's t for a continuous feature of no declared family. Its tail areas are slow to
     compute, so one with detection limits stays Gaussian."""
-    if outcome.family == "score" and outcome.steps <= 8:
-        return replace(outcome, family="rounded")
     chosen = feature.family == "auto" and outcome.family == "gaussian" and outcome.limits == OPEN
     return replace(outcome, family="student_t") if chosen else outcome
 

@@ -97,6 +97,8 @@ class Prior:
             return (lower + upper) / 2, (upper - lower) / 2
         if self.distribution == "Exponential" and "lam" in given:
             width = 1 / given["lam"]
+        elif self.distribution == "InverseGamma" and "beta" in given:
+            width = given["beta"] / given["alpha"]
         elif self.distribution == "Gamma" and "beta" in given:
             width = given["alpha"] / given["beta"]
         return np.where(

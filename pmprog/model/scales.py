@@ -5,12 +5,23 @@ from typing import Any
 import numpy as np
 
 from pmprog.data.cohort import Cohort
+from pmprog.data.disclosure import FEWEST
 from pmprog.model import curves
 from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.spec import Spec
 from pmprog.model.timing import few_entries_differ
 
 _LONGEST = 50  # the stages' spread, in spreads of the visit times
+
+
+def _jitter(subject: np.ndarray, y: np.ndarray) -> float:
+    """The noise that would explain how much successive values differ, apart from their trend."""
+    known = ~np.isnan(y)
+    follows = np.diff(subject[known]) == 0
+    steps, whole = np.diff(y[known])[follows], y[known].std()
+    if len(np.unique(subject[known][1:][follows])) < FEWEST:
+        return whole / 2
+    return max(0.9 * np.abs(steps - steps.mean()).mean(), whole / 100)
 
 
 def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[str, Any]:
@@ -24,6 +35,7 @@ def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[st
         "value_mean": np.nanmean(values, 0),
         "value_sd": np.nanstd(values, 0),
         "logit_sd": logit_sd,
+        "jitter": np.array([_jitter(cohort.subject, y) for y in values.T]),
         "follow_up": followed.mean() if len(followed) else np.float64(spread),
         "entry_sd": np.float64(0 if few_entries_differ(cohort) else cohort.first_time.std()),
         # With only two visits each, an effect of the first could not be told from a slope.

@@ -93,12 +93,18 @@ class Prediction:
     def _persistence(self, state: StateFormulas, start: Any, end: Any) -> np.ndarray:
         return self._arrays({TIME_BETWEEN: np.abs(end - start)})(state.persistence)
 
+    def _unknown(self, name: str, array: Callable[[Expr], np.ndarray]) -> np.ndarray:
+        """The share of a state's long-run variance that is not known, at the time predicted."""
+        state = self._wandering[name]
+        at_first = 0.0 if name in self.states else array(state.start / state.spread) ** 2
+        return 1 - (1 - at_first) * self._persistence(state, self.known_at, array(TIME)) ** 2
+
     def _innovations(
-        self, state: StateFormulas, array: Any, rng: np.random.Generator, path: "Path | None"
+        self, name: str, array: Any, rng: np.random.Generator, path: "Path | None"
     ) -> np.ndarray:
         """What is new in a state since `known_at`, in units of its spread."""
         time, shape = np.broadcast_to(array(TIME), self.logit.shape), self.logit.shape
-        left = 1 - self._persistence(state, self.known_at, time) ** 2
+        state, left = self._wandering[name], self._unknown(name, array)
         new, tails = (
             rng.standard_normal(shape),
             np.full(shape, self.measurement.family.tails(self._own(array), shape, rng)),
@@ -119,9 +125,9 @@ class Prediction:
             kept = self._persistence(state, self.known_at, self._arrays()(TIME))
             offset = offset + self._arrays()(state.loading) * kept * self.states.get(name, 0.0)
         expected = self._arrays({OFFSET: offset})  # the level that sets the noise
-        for state in self._wandering.values():
+        for name, state in self._wandering.items():
             offset = offset + expected(state.loading * state.spread) * self._innovations(
-                state, expected, rng, path
+                name, expected, rng, path
             )
         return offset, expected
 
@@ -149,9 +155,8 @@ class Prediction:
         """
         m, array = self.measurement, self._arrays({OFFSET: self._expected, Y: y})
         variance = sum(
-            array(s.loading * s.spread) ** 2
-            * (1 - self._persistence(s, self.known_at, array(TIME)) ** 2)
-            for s in self._wandering.values()
+            array(s.loading * s.spread) ** 2 * self._unknown(name, array)
+            for name, s in self._wandering.items()
         )
         spread, own, scaled = np.sqrt(variance), self._own(array), array(m.scaled)
         locations = {

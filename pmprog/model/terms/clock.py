@@ -4,7 +4,6 @@ import numpy as np
 
 from pmprog.compile.expressions import Expr
 from pmprog.model.declarations import Parameter, Structure, Trait, log_normal, normal
-from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
 
@@ -24,7 +23,7 @@ def term(spec: Spec) -> Term:
         parameters={
             "tau_mean": Parameter(tau_mean),
             "tau_std": Parameter(log_normal(spec.stage_spread, 1)),
-            "xi_std": Parameter(Prior("Weibull", alpha=5, beta=0.55) if "own_slopes" in spec.extras else log_normal(0.5, 0.7)),
+            "xi_std": Parameter(log_normal(0.5, 0.7)),
         },
         traits={
             "xi": Trait("xi_spread", multiplies=lambda slope: slope),

@@ -56,9 +56,9 @@ def term(spec: Spec) -> Term | None:
     if "correlation" not in spec.extras:
         return None
     parameters = {
-        "xi_on_sources": Parameter(normal(0, 0.4), ("source",), role="auxiliary"),
+        "xi_on_sources": Parameter(normal(0, 0.25), ("source",), role="auxiliary"),
         "stage_on_xi": Parameter(normal(0, 0.5), role="auxiliary"),
-        "stage_on_sources": Parameter(normal(0, 1), ("source",), role="auxiliary"),
+        "stage_on_sources": Parameter(normal(0, 0.7), ("source",), role="auxiliary"),
     }
     formulas: dict[str, Formula | Derived] = {
         "xi_unexplained": _xi_unexplained,

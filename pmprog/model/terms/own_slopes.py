@@ -20,11 +20,12 @@ from pmprog.model.declarations import (
     log_normal,
     normal,
 )
+from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
 from pmprog.model.terms.covariates import per_sd
 
-_SLIGHT = 0.06  # a change over the usual follow-up, in standard deviations of the logit
+_SLIGHT = 0.1  # a change over the usual follow-up, in standard deviations of the logit
 
 
 def _stall(slope: Expr, slight_slope: Expr) -> Any:
@@ -62,7 +63,9 @@ def term(spec: Spec) -> Term | None:
     by_entry = several and spec.entry_varies
     by_level = several and "entry" in spec.extras  # with one feature, `correlation` does the same
     parameters = {
-        "own_slopes_std": Parameter(log_normal(0.15 * usual_slope, 0.5), (FEATURE,)),
+        "own_slopes_std": Parameter(
+            log_normal(0.15 * usual_slope, 0.5), (FEATURE,), may_vanish=True
+        ),
         "slope_on_level": Parameter(normal(0, 0.2 / follow_up), (FEATURE,), by_level),
         "slope_gammas": Parameter(
             normal(0, effect * per_sd(spec)), ("basis", "covariate"), role="auxiliary"
@@ -90,6 +93,7 @@ def term(spec: Spec) -> Term | None:
         formulas,
         {"logit": lambda logit, mean_own_slope, since_entry: logit + mean_own_slope * since_entry},
         {"slight_slope": Labelled(_SLIGHT * usual_slope, (FEATURE,))},
+        defaults={"xi_std": Prior("Weibull", alpha=8, beta=0.53)},
         states={
             "own_slopes": State(
                 lambda own_slopes_std: own_slopes_std, lambda since_entry: since_entry

@@ -27,12 +27,13 @@ def term(spec: Spec) -> Term | None:
     if "scatter" not in spec.extras:
         return None
     parameters = {
-        "scatter_std": Parameter(log_normal(0.25, 0.4)),
+        "scatter_std": Parameter(log_normal(0.25, 0.4), may_vanish=True),
         "scatter_level": Parameter(normal(0, 0.25), (FEATURE,)),
     }
     hooks: dict[str, Formula] = {
         "noise": lambda noise, width: noise * width,
         "volatility": lambda volatility, width: volatility * width,
+        "unsteadiness": lambda unsteadiness, scatter: unsteadiness * np.exp(scatter),
     }
     constants = {n: Labelled(spec.centres[n], (FEATURE,)) for n in ("value_mean", "value_sd")}
     shares = [family_of(outcome).noise_share for outcome in spec.outcomes]
