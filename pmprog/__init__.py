@@ -21,6 +21,7 @@ _HOMES = {
     "SharedSpeedLogisticModel": "api",
     "Subjects": "results.subjects",
     "Term": "model.term",
+    "Treatment": "data.treatments",
     "binary_cross_entropy": "classifier.primitive",
     "compare": "studies.compare",
     "example_cohort": "example",

@@ -32,12 +32,14 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         source_dimension: The number of sources, at most one less than the number of features.
             By default that many, up to 4, or up to 8 with `feature_speeds`.
         covariates: A formula such as `"male + education"`, acting on `tau`, `xi` and the space
-            shifts.
+            shifts, and on any hazard. Or a dict with a formula for each of `"timing"`, `"speed"`,
+            `"pattern"` and `"hazard"`.
         event: An `Event`, for a joint model of the features and the time to it.
         subtypes: The number of latent subtypes.
         priors: `Prior` overrides by parameter name. `log_g_std` is a number.
         initialization_method: `"default"` or `"random"`. It moves the start, not the posterior.
-        missing_covariates: `"error"`, or `"drop"` to leave out and count subjects who lack one.
+        missing_covariates: `"error"`; `"drop"` to leave out and count subjects who lack one; or
+            `"model"` to keep them, and average over what they lack.
         feature_speeds: Whether each subject has a speed of their own in each feature, around
             their overall one.
         terms: Your own additions to the model, as a list of `Term`.
@@ -48,6 +50,9 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             by subject and level, with heavy tails; `"shape"` bends the scale of a feature that has
             no ends.
         without: Those of the six terms to leave out, such as `["drift"]`. It needs `classic=False`.
+        treatment: A `Treatment`, or a list of them.
+        groups: A column such as the site. Each of its values has a partly pooled offset in each
+            feature.
     """
 
     curve: ClassVar[str] = "logistic"

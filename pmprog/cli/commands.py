@@ -107,7 +107,7 @@ def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> 
         summary, subjects = result.summary(), result.subjects.summary()
         shared = (None, None) if reason else (result.publish, _csv(summary))
         written = folder.fill(result.save, *shared, _csv(subjects), result.report)
-    main = summary[summary.index.str.match("(tau|xi)_")]
+    main = summary[summary.index.str.match(r"(tau|xi)_|speed_ratio|relief\[")]
     print(f"{result}\n\n{_show(main)}\n\n{written}")
     return result.diagnostics
 
@@ -134,18 +134,31 @@ def check(args: Namespace) -> None:
     print(describe_text(spec, cohort, notes))
 
 
+def _set_columns(args: Namespace, spec: Any) -> dict[str, str]:
+    chosen = dict(args.set or ())
+    if unknown := [name for name in chosen if name not in spec.changing_columns]:
+        raise InputError(
+            f"--set names {unknown[0]!r}, and this model's treatments and adjustments are "
+            f"{spec.changing_columns}."
+        )
+    if chosen and args.report:
+        raise InputError("--report keeps each subject's last values, so it cannot go with --set.")
+    return chosen
+
+
 def forecast(args: Namespace) -> None:
     from pmprog.results.subjects import checked_horizons
 
     checked_horizons(args.horizon)
     prob = given(vars(args), "prob")
     model = _open(args)
+    chosen = _set_columns(args, model.spec)
     visits = _read_new(args, model.spec)
     _reserve_files(args)
     with progress() as step:
         step("Personalizing (it compiles on first use)")
         people = model.personalize(visits, seed=args.seed)
-    times = people.ahead(args.horizon)
+    times = people.ahead(args.horizon).assign(**chosen)
     each = partial(np.repeat, repeats=len(model.spec.outcomes))
     table = people.forecast(times, **prob).assign(horizon=each(times["horizon"].to_numpy()))
     if model.spec.causes:
@@ -159,6 +172,14 @@ def forecast(args: Namespace) -> None:
         with writing(args.report):
             write_forecast_report(people, args.horizon, args.report, fit=model)
     _emit(table, args.out)
+
+
+def effect(args: Namespace) -> None:
+    model = _open(args)
+    table = model.treatment_effect(args.horizon, **given(vars(args), "prob"))
+    _reserve_files(args)
+    print(*table.attrs["assumptions"], sep="\n", file=sys.stderr)
+    _emit(table.rename_axis("quantity"), args.out)
 
 
 def simulate(args: Namespace) -> None:

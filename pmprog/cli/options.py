@@ -13,6 +13,7 @@ from typing import Any
 
 import pmprog
 from pmprog.cli.parser import CURVES
+from pmprog.data.covariates import PLACES
 from pmprog.errors import InputError
 
 type Options = dict[str, Any]
@@ -78,7 +79,18 @@ def settle(args: Namespace, config: Path | None) -> Options:
     declared = _table(options.get("features", {}), "features")
     for name, scale in args.feature or ():
         declared[name] = _table(declared.get(name, {}), f"Feature {name!r}") | scale
+    for name, formula in args.adjust or ():
+        if name not in declared:
+            raise InputError(f"--adjust names {name!r}, which needs a --feature of its own.")
+        declared[name] = _table(declared[name], f"Feature {name!r}") | {"adjust": formula}
     options |= given(vars(args), *vars(args)) | {"features": declared or None}
+    if args.covariates_on:
+        places = options.get("covariates") or {}
+        if not isinstance(places, dict):  # a plain formula acts on every place that there is
+            places = {x: places for x in PLACES if x != "hazard" or "event" in options}
+        for place, formula in args.covariates_on:
+            places[place] = f"{places[place]} + {formula}" if place in places else formula
+        options["covariates"] = places
     if "censored" in options:
         if "event" not in options:
             raise InputError("--censored says how to read an event's status, so it needs --event.")
@@ -102,12 +114,18 @@ def _event(value: Any) -> Any:
     return event
 
 
+def _treatments(value: Any) -> list[Any]:
+    tables = value if isinstance(value, list) else [value]
+    return [_build(pmprog.Treatment, x, "treatment", _keys(pmprog.Treatment)) for x in tables]
+
+
 def model(options: Options) -> Any:
     if (curve := options.get("curve", "logistic")) not in CURVES:
         raise InputError(f"curve must be one of {', '.join(CURVES)}; got {curve!r}.")
     builders: dict[str, Callable[[Any], Any]] = {
         "features": features,
         "event": _event,
+        "treatment": _treatments,
         "priors": lambda table: {k: _prior(k, v) for k, v in _table(table, "priors").items()},
     }
     settings = arguments(kind := getattr(pmprog, CURVES[curve]), options)

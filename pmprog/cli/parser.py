@@ -107,6 +107,25 @@ def event(text: str) -> dict[str, str | None]:
     return {"observed": None} | dict(zip(("time", "observed", "left"), columns, strict=False))
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise ArgumentTypeError(f"{text!r} is not a name, then =, then its value")
+    return name, value
+
+
+def treatment(text: str) -> dict[str, Any]:
+    """The arguments of a `Treatment`."""
+    column, rest = assignment(text)
+    effect, *words = rest.split(",")
+    found: dict[str, Any] = {"column": column, "effect": effect}
+    for word in words:
+        if word not in ("randomised", "hazard") and not word.startswith("control="):
+            raise ArgumentTypeError(f"{word!r} is not randomised, hazard or control=LABEL")
+        found.update([assignment(word) if "=" in word else (word, True)])
+    return found
+
+
 def _table(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
     add("--missing", action=_Missing, metavar="CODES", help="such as -4,999 or MMSE=88,96")
@@ -153,9 +172,31 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
     add("--covariates", action=_Terms, metavar="FORMULA", help="such as 'male + education'")
     add(
         "--missing-covariates",
-        choices=("error", "drop"),
-        help="for subjects who lack one or an age",
+        choices=("error", "drop", "model"),
+        help="for subjects who lack one or an age; model averages over a covariate",
     )
+    add(
+        "--covariates-on",
+        type=assignment,
+        action="append",
+        metavar="PLACE=FORMULA",
+        help="on timing, speed, pattern or hazard alone",
+    )
+    add(
+        "--treatment",
+        type=treatment,
+        action="append",
+        metavar="COLUMN=EFFECT[,randomised]",
+        help="slowing, relief or both; may also take ,hazard and ,control=LABEL",
+    )
+    add(
+        "--adjust",
+        type=assignment,
+        action="append",
+        metavar="FEATURE=FORMULA",
+        help="such as 'volume=eTIV + scanner'",
+    )
+    add("--groups", metavar="COLUMN", help="such as the site: each has its own offsets")
     add("--event", type=event, metavar="TIME[,OBSERVED[,LEFT]]", help="the columns of an event")
     add("--censored", type=names, metavar="VALUE", help="the status that means no event")
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")
@@ -217,7 +258,23 @@ def forecast(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--horizon", type=numbers, required=True, metavar="1,2,3", help="times after that visit")
     add("--prob", type=float, help="the probability of the intervals (default: 0.9)")
+    add(
+        "--set",
+        type=assignment,
+        action="append",
+        metavar="COLUMN=VALUE",
+        help="a treatment or adjustment at those times (default: each subject's last)",
+    )
     add("--report", type=path, metavar="FILE.html", help="also write a page for each subject")
+    _run(parser)
+
+
+def effect(parser: ArgumentParser) -> None:
+    """Give a treatment's speed ratio, time saved and differences, as CSV."""
+    _saved(parser)
+    add = parser.add_argument
+    add("--horizon", type=float, required=True, metavar="T", help="the time from the first visit")
+    add("--prob", type=float, help="the probability of the intervals (default: 0.95)")
     _run(parser)
 
 
@@ -300,7 +357,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     )
     parser.add_argument("--version", action="version", version=f"pmprog {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for declare in (demo, check, fit, forecast, simulate, compare, trial, classify):
+    for declare in (demo, check, fit, forecast, effect, simulate, compare, trial, classify):
         text = declare.__doc__
         declare(commands.add_parser(declare.__name__, help=text, description=text))
     return parser.parse_args(_join_negatives(argv))

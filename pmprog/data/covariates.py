@@ -1,7 +1,7 @@
 """Covariates: from a formula and the subjects' columns to a centred design matrix."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,12 @@ from pmprog.data.options import OptionError
 from pmprog.errors import InputError
 
 MOST_COLUMNS = 50
+PLACES = ("timing", "speed", "pattern", "hazard")
 _REDRAWS = 100
+_IF_CHANGING = (
+    " For what shifts a measurement between visits, such as a scanner or practice, write "
+    "Feature(adjust=...). For a drug, write treatment=Treatment(...)."
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,14 @@ class Covariates:
     sd: tuple[float, ...]
     widening: tuple[float, ...] | float = 1.0
     """Of the priors on each column's effects. See `design.widening`."""
+    places: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that act on each of `PLACES`. If it is empty, all act on all."""
+    covariance: tuple[list[float], ...] = ()
+    """That of the columns, in a model that averages over empty covariates."""
+
+    def acts_on(self, place: str) -> np.ndarray:
+        """By column."""
+        return np.isin(self.columns, self.places.get(place, []) if self.places else self.columns)
 
     @property
     def reference(self) -> dict[str, float]:
@@ -40,11 +53,47 @@ class Covariates:
         return dict(zip(self.columns, self.mean, strict=True))
 
     def design(self, table: pd.DataFrame) -> np.ndarray:
-        """One centred row for each row of `table`, which is indexed by subject."""
-        _refuse_empty(table)
+        """One centred row for each row of `table`, which is indexed by subject.
+
+        An entry that is `unknown` is at its expected value, given the row's others.
+        """
+        if not self.covariance:
+            _refuse_empty(table)
         for name, source in self.sources.items():
-            check_new(table[name], source)
-        return self._centred(table)
+            check_new(table[name].dropna(), source)
+        if not self.covariance:
+            return self._centred(table)
+        x, unknown = self._centred(self._filled(table)), self.unknown(table)
+        for rows, lacks, slopes, _ in self._regressions(unknown):
+            x[np.ix_(rows, lacks)] = x[np.ix_(rows, ~lacks)] @ slopes
+        return x
+
+    def _filled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """With a stand-in in each empty cell, so that the formula can be evaluated."""
+        return table.fillna(self.completed({}))
+
+    def unknown(self, table: pd.DataFrame) -> np.ndarray:
+        """(row, column of the design): whether it reads a cell that is empty."""
+        found = evaluate(self.formula, self.sources, self._filled(table))
+        reads = (list(variables(self.formula).terms[term]) for term in found.term)
+        return np.column_stack([table[names].isna().any(axis=1) for names in reads])
+
+    def _regressions(self, unknown: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each set of columns that some rows lack: those rows, that set, its slopes on the
+        other columns, and the covariance that those leave."""
+        covariance = np.array(self.covariance)
+        for lacks in np.unique(unknown[unknown.any(1)], axis=0):
+            between = covariance[np.ix_(~lacks, lacks)]
+            slopes = np.linalg.solve(covariance[np.ix_(~lacks, ~lacks)], between)
+            left = covariance[np.ix_(lacks, lacks)] - between.T @ slopes
+            yield (unknown == lacks).all(1), lacks, slopes, left
+
+    def spreads(self, unknown: np.ndarray, width: int) -> np.ndarray:
+        """(row, column, `width`): a square root of the covariance of each row's unknown entries."""
+        found = np.zeros((*unknown.shape, width))
+        for rows, lacks, _, left in self._regressions(unknown):
+            found[np.ix_(rows, lacks, np.arange(len(left)))] = np.linalg.cholesky(left)
+        return found
 
     def _centred(self, table: pd.DataFrame) -> np.ndarray:
         matrix = evaluate(self.formula, self.sources, table).checked()
@@ -121,7 +170,7 @@ def subject_table(
             column = as_levels(column, order).astype(pd.CategoricalDtype(order))
         else:
             column = as_levels(column)
-        columns[name] = per_subject(visits, column.rename(name), "Covariate")
+        columns[name] = per_subject(visits, column.rename(name), "Covariate", _IF_CHANGING)
     return pd.DataFrame(columns)
 
 
@@ -130,7 +179,8 @@ def _refuse_empty(table: pd.DataFrame) -> None:
         if len(empty := table.index[column.isna()]):
             raise OptionError(
                 f"Covariate {name!r} is empty for subject {empty[0]!r} ({len(empty):,} in all). "
-                "Fill it in; a fit can instead leave them out with missing_covariates='drop'.",
+                "Fill it in; a fit can instead leave them out with missing_covariates='drop', or "
+                "average over it with missing_covariates='model'.",
                 "missing_covariates",
             )
 
@@ -153,4 +203,26 @@ def learn_covariates(formula: str, table: pd.DataFrame) -> Covariates:
         )
     refuse_redundant(matrix)
     by_column = matrix.mean(), matrix.std(ddof=0), widening(formula, design)
-    return Covariates(formula, sources, tuple(matrix), *(tuple(x.tolist()) for x in by_column))
+    mean, sd, wider = (tuple(x.tolist()) for x in by_column)
+    return Covariates(formula, sources, tuple(matrix), mean, sd, wider)
+
+
+def with_places(
+    covariates: Covariates, formulas: Mapping[str, str], table: pd.DataFrame
+) -> Covariates:
+    """Each place takes the columns of its own formula, from the design of all formulas together."""
+    places = {}
+    for place, formula in formulas.items():
+        places[place] = list(evaluate(formula, covariates.sources, table).matrix)
+        if odd := [name for name in places[place] if name not in covariates.columns]:
+            raise InputError(
+                f"The covariates on {place!r} make the column {odd[0]!r}, which the other places "
+                "code in another way. Write a shared term alike in each, with its main effects."
+            )
+    return replace(covariates, places=places)
+
+
+def with_covariance(covariates: Covariates, table: pd.DataFrame) -> Covariates:
+    """For a model that averages over empty covariates. `table` has the complete subjects."""
+    x = covariates.design(table)
+    return replace(covariates, covariance=tuple((x.T @ x / len(x)).tolist()))

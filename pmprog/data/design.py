@@ -63,17 +63,17 @@ def _standardised(matrix: pd.DataFrame) -> np.ndarray:
     return ((matrix - matrix.mean()) / matrix.std(ddof=0)).to_numpy()
 
 
-def refuse_redundant(matrix: pd.DataFrame) -> None:
+def refuse_redundant(matrix: pd.DataFrame, role: str = "Covariate") -> None:
     """The priors would share one effect out among columns that say the same."""
     if len(constant := matrix.columns[matrix.nunique() == 1]):
-        raise InputError(f"Covariate {constant[0]!r} is the same for every subject.")
+        raise InputError(f"{role} {constant[0]!r} is the same for every subject.")
     standard = _standardised(matrix)
     own = np.abs(np.diag(np.linalg.qr(standard, mode="r"))) / np.sqrt(len(matrix))
     for position in np.flatnonzero(own < 1e-9)[:1]:
         weights = np.linalg.lstsq(standard[:, :position], standard[:, position])[0]
         others = matrix.columns[:position][np.abs(weights) > 1e-6].tolist()
         raise InputError(
-            f"Covariate {matrix.columns[position]!r} follows exactly from {others}, so their "
+            f"{role} {matrix.columns[position]!r} follows exactly from {others}, so their "
             "effects cannot be told apart. Leave one out."
         )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from pmprog.arguments import finite
 from pmprog.data.cells import cell_text
+from pmprog.data.formulas import checked_formula
 from pmprog.data.levels import level_key
 from pmprog.errors import InputError
 
@@ -59,6 +60,8 @@ class Feature:
         family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"`, `"bernoulli"` or, for
             counts, `"negative_binomial"`.
         levels: The column's labels, from best to worst. They stand for 0, 1, 2, ...
+        adjust: A formula of columns that may change between visits, such as `"eTIV + retest"`. It
+            shifts this feature's logit and nothing else.
     """
 
     best: float | None = None
@@ -70,6 +73,7 @@ class Feature:
     abnormal: float | None = None
     family: str = "auto"
     levels: Sequence[Any] | None = None
+    adjust: str | None = None
 
     def __post_init__(self) -> None:
         checks = dict.fromkeys(("best", "worst", "step", "abnormal"), finite)
@@ -80,6 +84,8 @@ class Feature:
             object.__setattr__(self, "levels", _levels(self.levels))
             if self.best is not None or self.direction:
                 raise InputError("levels run from best to worst, so give no ends or direction.")
+        if self.adjust is not None:
+            object.__setattr__(self, "adjust", checked_formula("adjust", self.adjust))
         if self.family not in ("auto", *FAMILIES):
             choices = ", ".join(("auto", *FAMILIES))
             raise InputError(f"family must be one of {choices}; got {self.family!r}.")

@@ -7,6 +7,7 @@ and new subjects are coded exactly as the training cohort was.
 
 import ast
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -116,3 +117,14 @@ def variables(formula: str) -> Variables:
         tuple(frozenset(name for found, _ in term for name in found) for term in factors),
         frozenset(name for found, kind in flat if kind == "transform" for name in found),
     )
+
+
+def checked_formula(name: str, formula: Any) -> str:
+    """The argument `name`, which must be a safe formula, with each accent encoded in one way."""
+    if not isinstance(formula, str):
+        raise InputError(f"{name} must be a formula such as 'sex + age'; got {formula!r}.")
+    try:
+        variables(formula := unicodedata.normalize("NFC", formula))
+    except InputError as error:
+        raise InputError(re.sub("^covariates", name, str(error))) from None
+    return formula

@@ -8,7 +8,7 @@ import pandas as pd
 from pmprog.errors import InputError
 
 
-def per_subject(visits: pd.DataFrame, values: pd.Series, role: str) -> pd.Series:
+def per_subject(visits: pd.DataFrame, values: pd.Series, role: str, advice: str = "") -> pd.Series:
     """The one value that each subject has in a column, on whichever of their rows it is given."""
     groups = values.groupby(visits["ID"].to_numpy(), sort=False)
     first = groups.first()
@@ -16,7 +16,7 @@ def per_subject(visits: pd.DataFrame, values: pd.Series, role: str) -> pd.Series
         shown = ", ".join(map(str, groups.get_group(changing[0]).dropna().unique()[:3]))
         raise InputError(
             f"{role} {values.name!r} changes within subject {changing[0]!r} ({shown}). It must "
-            "have one value for each subject."
+            f"have one value for each subject.{advice}"
         )
     return first
 

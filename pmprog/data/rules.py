@@ -56,10 +56,13 @@ def check_size(visits: pd.DataFrame) -> None:
         raise InputError("Every visit is at the same time, so no course can be learnt.")
 
 
-def check_course(cohort: Cohort, outcomes: Sequence[Outcome]) -> None:
-    """Refuse a feature that clearly runs against its declaration."""
+def check_measured(cohort: Cohort) -> None:
     if np.count_nonzero(cohort.counts.sum(1)) < 2:
         raise InputError("Only a single subject has any values; a fit needs at least 2.")
+
+
+def check_course(cohort: Cohort, outcomes: Sequence[Outcome]) -> None:
+    """Refuse a feature that clearly runs against its declaration."""
     for outcome, y in zip(outcomes, cohort.y.T, strict=True):
         if _clearly_falls(cohort, y):
             moves = "falls" if outcome.span > 0 else "rises"

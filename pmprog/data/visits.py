@@ -28,6 +28,7 @@ from pmprog.errors import InputError
 
 __all__ = ["ANCHOR_COLUMNS", "read_like", "read_times", "read_visits", "time_column"]
 
+MISSING_COVARIATES = ("error", "drop", "model")
 FILE_OPTIONS = {"date_format", "decimal", "encoding", "sheet", "tall", "wide", "subjects", "where"}
 
 
@@ -78,14 +79,17 @@ def read_visits(
         subjects: A second table with one row a subject, whose columns are added.
         where: Keeps only the rows with this value, or one of a list, in each of these columns.
         missing_covariates: `"drop"` leaves out and counts subjects with no age or origin.
+            Those cannot be modelled, so `"model"` refuses them as `"error"` does.
         columns: The other columns to read. By default, all.
 
     Returns:
         `ID` as text, `TIME` as floats and the other columns, sorted by `ID` and `TIME`.
         `attrs["pmprog"]` describes the read. Reading the result again changes nothing.
     """
-    if missing_covariates not in ("error", "drop"):
-        raise InputError(f"missing_covariates= is 'error' or 'drop', not {missing_covariates!r}.")
+    if missing_covariates not in MISSING_COVARIATES:
+        raise InputError(
+            f"missing_covariates= is 'error' or 'drop' or 'model', not {missing_covariates!r}."
+        )
     given = {key: value for key, value in locals().items() if key in Reading.__annotations__}
     is_path = not isinstance(subjects, pd.DataFrame | None)
     given["subjects"] = str(Path(str(subjects)).expanduser().resolve()) if is_path else None

@@ -35,7 +35,7 @@ def with_columns(
                     f"column {name!r} is empty for {describe_row(visits, int(empty.argmax()))}, "
                     "where a feature was measured. Fill it in, or leave out the row."
                 )
-    return replace(cohort, columns=found)
+    return replace(cohort, columns=cohort.columns | found)
 
 
 def given_columns(times: pd.DataFrame, names: Iterable[str]) -> dict[str, np.ndarray]:
@@ -100,9 +100,10 @@ def simulated_columns(
 
 
 def last_values(cohort: Cohort, summaries: Mapping[str, ColumnSummary]) -> dict[str, np.ndarray]:
-    """Each subject's last value of each column, or the reference value if they have none."""
+    """Each subject's last value of each column. One who has none gets its reference, or NaN."""
     found = {name: np.full(len(cohort), s.reference) for name, s in summaries.items()}
     for name, values in cohort.columns.items():
+        found.setdefault(name, np.full(len(cohort), np.nan))
         last = pd.Series(values).groupby(cohort.subject).last().dropna()
         found[name][last.index] = last
     return found

@@ -47,6 +47,8 @@ _RESERVED = {
     "time_between",
 }
 _RESERVED |= {"scaled", "scale_slope", "unscaled"}
+_OPTIONAL_DIMS = ("treatment", "adjustment", "group", "unknown")
+"""A user's term may take these names in a model that has no such dimension."""
 
 
 def _family_terms(spec: Spec) -> Iterator[Term]:
@@ -103,7 +105,8 @@ def _in_use[T: (Parameter, Derived)](declared: Mapping[str, T], spec: Spec) -> d
 
 def _check_names(terms: list[Term], spec: Spec, formulas: Mapping[str, Any]) -> None:
     """A name in a hook or in a fit must mean one thing."""
-    taken = {*_RESERVED, *spec.coords, *formulas}
+    unused = {dim for dim in _OPTIONAL_DIMS if not spec.coords[dim]}
+    taken = {*_RESERVED, *(spec.coords.keys() - unused), *formulas}
     for i, term in enumerate(terms):
         if term.name in [other.name for other in terms[:i]]:
             raise term.error("the model has another term of that name.")

@@ -37,6 +37,41 @@ class Hazard(NamedTuple):
         times = (t[..., None] - self.centre for t in (start, end))
         return cumulative_hazard(self.level, self.rate, *times)
 
+    def time_at(self, start: np.ndarray, area: np.ndarray) -> np.ndarray:
+        """The inverse of `cumulative`, by cause. It is `inf` where the area is never reached."""
+        with np.errstate(all="ignore"):
+            wait = area / np.exp(self.log(start))
+            wait = np.where(self.rate == 0, wait, np.log1p(wait * self.rate) / self.rate)
+        return start[..., None] + np.where(np.isnan(wait), np.inf, wait)
+
+
+class PiecewiseHazard(NamedTuple):
+    """Another `Hazard` in each piece of a subject's time, as when a dose changes."""
+
+    pieces: list[tuple[np.ndarray, np.ndarray, Hazard]]
+    """In order, each with its start and its end."""
+
+    @property
+    def level(self) -> np.ndarray:
+        return self.pieces[0][2].level
+
+    def cumulative(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        return np.sum(
+            [h.cumulative(start.clip(a, b), end.clip(a, b)) for a, b, h in self.pieces], 0
+        )
+
+    def time_at(self, start: np.ndarray, area: np.ndarray) -> np.ndarray:
+        found = np.full(area.shape, np.inf)
+        for a, b, hazard in self.pieces:
+            begin = start.clip(a, b)
+            left = area - self.cumulative(start, begin)
+            time = hazard.time_at(begin, left)
+            found = np.where((left >= 0) & (time <= b[:, None]), np.minimum(found, time), found)
+        return found
+
+
+type AnyHazard = Hazard | PiecewiseHazard
+
 
 def quadrature(events: Exposure) -> tuple[np.ndarray, np.ndarray]:
     """(node, subject) times and weights that integrate over when each event could have happened.

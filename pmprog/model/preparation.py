@@ -10,19 +10,30 @@ import pandas as pd
 from pmprog.arguments import positive, whole
 from pmprog.data import rules
 from pmprog.data.anchors import anchors_of
-from pmprog.data.cohort import to_cohort
-from pmprog.data.covariates import learn_covariates, subject_table
+from pmprog.data.cohort import Cohort, to_cohort
+from pmprog.data.covariates import (
+    PLACES,
+    Covariates,
+    learn_covariates,
+    subject_table,
+    with_covariance,
+    with_places,
+)
+from pmprog.data.disclosure import FEWEST
 from pmprog.data.events import Event, learn_causes
 from pmprog.data.features import DISCRETE, Feature
-from pmprog.data.formulas import variables
-from pmprog.data.names import find_column, has_column
+from pmprog.data.formulas import checked_formula, variables
+from pmprog.data.names import find_column, fold, has_column
 from pmprog.data.options import Reading
 from pmprog.data.outcomes import OPEN, Outcome, resolve
-from pmprog.data.visits import ANCHOR_COLUMNS, read_visits
+from pmprog.data.treatments import Treatment
+from pmprog.data.visits import ANCHOR_COLUMNS, MISSING_COVARIATES, read_visits
 from pmprog.errors import InputError
+from pmprog.model.circumstances import like_with_like, suited_to
 from pmprog.model.columns import ColumnSummary, with_columns
 from pmprog.model.composition import define, terms_of
 from pmprog.model.initialization import METHODS, empirical_values
+from pmprog.model.learning import learn_circumstances
 from pmprog.model.priors import Prior
 from pmprog.model.scales import learn_scales
 from pmprog.model.spec import EXTRAS, Prepared, Spec
@@ -45,7 +56,7 @@ class Settings:
 
     features: Mapping[str, Feature | None] | Sequence[str] | None = None
     source_dimension: int | None = None
-    covariates: str | None = None
+    covariates: str | Mapping[str, str | None] | None = None
     event: Event | None = None
     subtypes: int = 1
     priors: Mapping[str, Prior | float] | None = None
@@ -55,6 +66,8 @@ class Settings:
     terms: Sequence[Term] = field(default=(), kw_only=True)
     classic: bool = field(default=True, kw_only=True)
     without: Sequence[str] = field(default=(), kw_only=True)
+    treatment: Treatment | Sequence[Treatment] | None = field(default=None, kw_only=True)
+    groups: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self.terms = checked_terms(self.terms)
@@ -71,14 +84,15 @@ class Settings:
         if self.source_dimension is not None:
             whole("source_dimension", self.source_dimension, 0)
         whole("subtypes", self.subtypes, 1, MOST_SUBTYPES)
-        choices = {"initialization_method": METHODS, "missing_covariates": ("error", "drop")}
+        choices = {"initialization_method": METHODS, "missing_covariates": MISSING_COVARIATES}
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {allowed}; got {getattr(self, name)!r}.")
         if not isinstance(self.priors, Mapping | None) or None in (self.priors or {}).values():
             raise InputError(f"priors must be a dict of Prior by name; got {self.priors!r}.")
         typed: list[tuple[str, Any, type]] = [
-            ("covariates", self.covariates, str),
+            ("covariates", None if self.places else self.covariates or None, str),
+            ("groups", self.groups, str),
             ("event", self.event, Event),
             ("classic", self.classic, bool),
             ("feature_speeds", self.feature_speeds, bool),
@@ -88,6 +102,7 @@ class Settings:
             for k, v in (self.priors or {}).items()
             if k != "log_g_std"
         ]
+        typed += [("treatment", treatment, Treatment) for treatment in self.treatments]
         if isinstance(self.features, Mapping):
             typed += [(f"features[{k!r}]", v, Feature) for k, v in self.features.items()]
         for name, value, kind in typed:
@@ -99,13 +114,53 @@ class Settings:
                 "model has none of those terms. Pass classic=False (--no-classic), or drop without."
             )
 
+        self._check_roles()
+
+    def _check_roles(self) -> None:
+        columns = [fold(treatment.column) for treatment in self.treatments]
+        for treatment in self.treatments:
+            if columns.count(fold(treatment.column)) > 1:
+                raise InputError(
+                    f"Two treatments have the column {treatment.column!r}. Give one, with "
+                    "effect='both' if it both slows and relieves."
+                )
+            if treatment.hazard and not self.event:
+                raise InputError(f"hazard=True on {treatment.column!r} needs event=Event(...).")
+        if "hazard" in self.places and not self.event:
+            raise InputError("Covariates on the 'hazard' need event=Event(...).")
+
+    @property
+    def treatments(self) -> tuple[Any, ...]:
+        given = () if self.treatment is None else self.treatment
+        return tuple(given) if isinstance(given, list | tuple) else (given,)
+
+    @property
+    def places(self) -> dict[str, str]:
+        """The formula of each place, where the covariates are given by place."""
+        given = self.covariates if isinstance(self.covariates, Mapping) else {}
+        if unknown := [place for place in given if place not in PLACES]:
+            raise InputError(
+                f"covariates takes the places {', '.join(PLACES)}; got {unknown[0]!r}."
+            )
+        return {k: checked_formula(f"covariates[{k!r}]", v) for k, v in given.items() if v}
+
+    @property
+    def formula(self) -> str:
+        """That of all the covariates together."""
+        if isinstance(self.covariates, str):
+            return unicodedata.normalize("NFC", self.covariates)
+        return " + ".join(f"({x})" if "-" in x else x for x in dict.fromkeys(self.places.values()))
+
     def columns(self, features: Iterable[str] | None) -> list[str] | None:
         """What a model of these features reads beside the subject and time; None for anything."""
-        formula = self.covariates and unicodedata.normalize("NFC", self.covariates)
-        covariates = variables(formula).names if formula else ()
+        declared = self.features.values() if isinstance(self.features, Mapping) else ()
+        formulas = [self.formula, *(feature.adjust for feature in declared if feature)]
+        names = [name for formula in formulas if formula for name in variables(formula).names]
+        names += [treatment.column for treatment in self.treatments]
+        names += [self.groups] if self.groups else []
         events = self.event.columns if self.event else ()
         of_terms = [name for term in self.terms for name in term.column_names.values()]
-        return None if features is None else [*features, *covariates, *events, *of_terms]
+        return None if features is None else [*features, *names, *events, *of_terms]
 
     def read(self, source: Any, features: Iterable[str] | None) -> pd.DataFrame:
         """Those columns of a table. A term is named if one of its own is absent."""
@@ -159,12 +214,35 @@ def _sources(settings: Settings, n_features: int) -> int:
     return min(n_features - 1, most) if wanted is None else int(wanted)
 
 
+def _covariates(settings: Settings, table: pd.DataFrame) -> Covariates:
+    """Those that are averaged over are coded as the complete subjects have them."""
+    averaged = settings.missing_covariates == "model"
+    if averaged and len(table := table.dropna()) < FEWEST:
+        raise InputError(
+            f"Only {len(table)} subject(s) have all of {list(table)}, which is too few to learn "
+            "how the covariates are distributed. Leave out the one that is most often empty."
+        )
+    covariates = with_places(learn_covariates(settings.formula, table), settings.places, table)
+    return with_covariance(covariates, table) if averaged else covariates
+
+
+def _centres(spec: Spec, cohort: Cohort) -> dict[str, Any]:
+    initial = empirical_values(spec, cohort)
+    centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
+    centres = {name: initial[name] for name in sorted(centred)}
+    if spec.extras:
+        centres |= learn_scales(spec, cohort, initial)
+    elif spec.regimens or spec.adjustments or spec.groups:
+        centres["logit_sd"] = learn_scales(spec, cohort, initial)["logit_sd"]
+    return {name: value.tolist() for name, value in centres.items()}
+
+
 def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     """Read and check a training cohort, and settle all that the settings leave to the data."""
     visits = settings.read(source, settings.features)
     carried = getattr(source, "attrs", {})
     read, event = visits.attrs["pmprog"], settings.event
-    formula = settings.covariates and unicodedata.normalize("NFC", settings.covariates)
+    formula = settings.formula
     others = [*(settings.columns(()) or ()), *Reading(**read["options"]).start_columns]
     used = {"ID", "TIME", *ANCHOR_COLUMNS}
     used |= {find_column(visits, name) for name in others if has_column(visits, name)}
@@ -177,7 +255,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
             visits = visits[visits["ID"].isin(table.index)]
     rules.check_size(visits)
     if formula:
-        covariates = learn_covariates(formula, table)
+        covariates = _covariates(settings, table)
     features = _features(curve, settings, visits, used, carried.get("features", {}))
     if settings.features is None:  # only now can rows that differ in unused columns be merged
         visits = settings.read(visits, features)
@@ -194,7 +272,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         )
     causes = learn_causes(visits, event) if event else None
     cohort = to_cohort(visits, outcomes, covariates, causes)
-    rules.check_course(cohort, outcomes)
+    rules.check_measured(cohort)
     rules.warn_of_real_codes(outcomes, read["options"].get("missing"), read["missing_codes"])
     if len(cohort) < 5 * settings.subtypes and settings.subtypes > 1:
         raise InputError(f"{len(cohort)} subjects are too few for {settings.subtypes} subtypes.")
@@ -219,13 +297,16 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
         extras=extras,
         user_terms=tuple(settings.terms),
     )
-    initial = empirical_values(spec, cohort)
-    centred = {"log_g_mean", "log_v0_mean", "g_linear", "log_speed"} & set(initial)
-    centres = {name: initial[name] for name in sorted(centred)}
-    centres |= learn_scales(spec, cohort, initial) if extras else {}
-    spec = replace(spec, centres={name: value.tolist() for name, value in centres.items()})
-    cohort = with_columns(cohort, visits, terms_of(spec), spec.names)
-    summaries = {name: ColumnSummary.of(x, cohort) for name, x in cohort.columns.items()}
+    adjust = {name: feature.adjust for name, feature in features.items() if feature.adjust}
+    spec, cohort = learn_circumstances(
+        spec, cohort, visits, settings.treatments, adjust, settings.groups
+    )
+    rules.check_course(like_with_like(spec, cohort), outcomes)
+    spec = replace(suited_to(spec, cohort), centres=_centres(spec, cohort))
+    known, cohort = cohort.columns, with_columns(cohort, visits, terms_of(spec), spec.names)
+    summaries = {
+        n: ColumnSummary.of(x, cohort) for n, x in cohort.columns.items() if n not in known
+    }
     spec = replace(spec, columns=summaries)
     define(spec)  # refuses a prior or a term that does not suit the model
     notes = {

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pmprog.data.adjustments import Adjustment
 from pmprog.data.anchors import ANCHOR_COLUMNS
 from pmprog.data.cohort import Cohort, to_cohort
 from pmprog.data.covariates import Covariates
 from pmprog.data.events import Causes, Event
 from pmprog.data.options import Reading
 from pmprog.data.outcomes import Outcome
+from pmprog.data.sites import Groups
+from pmprog.data.treatments import Regimen, Treatment, each_effect
 from pmprog.errors import InputError
 from pmprog.model.columns import ColumnSummary
 from pmprog.model.edit import Edit
@@ -49,6 +52,15 @@ class Spec:
     columns: dict[str, ColumnSummary] = field(default_factory=dict)
     """Those that the terms read."""
     edit: Edit | None = None
+    regimens: tuple[Regimen, ...] = ()
+    trial_length: float = 0.0
+    """The follow-up of a randomised trial, or 0 if nothing was randomised."""
+    adjustments: tuple[Adjustment, ...] = ()
+    groups: Groups | None = None
+    habits: dict[str, ColumnSummary] = field(default_factory=dict)
+    """The recorded treatments and adjustments, for subjects that are simulated."""
+    n_unknown: int = 0
+    """The most columns of the covariates' design that any one subject lacks."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the composed model, which is kept here and is quick to make again."""
@@ -64,7 +76,36 @@ class Spec:
         anchors = Reading(**self.reading).start_columns
         covariates = self.covariates.sources if self.covariates else ()
         events = self.causes.event.columns if self.causes else ()
-        return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events, *self.columns]
+        others = [*self.changing_columns, *([self.groups.column] if self.groups else ())]
+        return ["ID", "TIME", *ANCHOR_COLUMNS, *anchors, *covariates, *events, *others]
+
+    @property
+    def changing_columns(self) -> list[str]:
+        """The columns that a table of times to forecast at may have."""
+        adjusting = [name for adjustment in self.adjustments for name in adjustment.labels]
+        treating = [treatment.column for treatment in self.treatments]
+        return list(dict.fromkeys([*self.columns, *treating, *adjusting]))
+
+    @property
+    def treatments(self) -> list[Treatment]:
+        """One for each entry of the dimension `treatment`. Several arms share one."""
+        return each_effect(self.regimens)
+
+    def places_of(self, adjustment: Adjustment) -> range:
+        """Where its columns are along the dimension `adjustment`."""
+        before = self.adjustments[: self.adjustments.index(adjustment)]
+        start = sum(len(other.reference) for other in before)
+        return range(start, start + len(adjustment.reference))
+
+    @property
+    def _adjustment_labels(self) -> list[str]:
+        """A column that is in several formulas has a feature's name in all but the first."""
+        labels: list[str] = []
+        for each in self.adjustments:
+            labels += [
+                f"{x} ({each.features[0]})" if x in labels else x for x in each.coding.columns
+            ]
+        return labels
 
     @property
     def linear(self) -> np.ndarray:
@@ -97,6 +138,10 @@ class Spec:
             "cut": list(range(self.n_gaps + 1)) if self.n_gaps else [],
             "cause": list(self.causes.codes) if self.causes else [],
             "subtype": list(range(self.n_subtypes)) if self.n_subtypes > 1 else [],
+            "treatment": [name for regimen in self.regimens for name in regimen.names],
+            "adjustment": self._adjustment_labels,
+            "group": list(self.groups.labels) if self.groups else [],
+            "unknown": list(range(self.n_unknown)),
         }
 
     def position(self, feature: str) -> int:
@@ -138,6 +183,16 @@ class Spec:
             priors={name: Prior(**prior) for name, prior in saved["priors"].items()},
             columns={name: build(ColumnSummary, c) for name, c in saved.get("columns", {}).items()},
             edit=saved.get("edit") and build(Edit, saved["edit"]),
+            regimens=tuple(
+                build(Regimen, x, treatment=Treatment(**x["treatment"]))
+                for x in saved.get("regimens", ())
+            ),
+            adjustments=tuple(
+                build(Adjustment, x, coding=build(Covariates, x["coding"]))
+                for x in saved.get("adjustments", ())
+            ),
+            groups=saved.get("groups") and build(Groups, saved["groups"]),
+            habits={name: build(ColumnSummary, c) for name, c in saved.get("habits", {}).items()},
         )
 
 

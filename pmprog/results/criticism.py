@@ -15,6 +15,7 @@ from pmprog.resources import require_memory
 from pmprog.results import groups
 from pmprog.results.population import Population
 from pmprog.results.subjects import Subjects
+from pmprog.results.traits import Traits
 
 _SURPLUS = 5  # prior draws for each one kept
 _HUGE = 1e100  # products of larger numbers overflow
@@ -82,7 +83,7 @@ def _measured_in_order(
     model, values = define(spec), {str(n): x.values[0] for n, x in drawn.data_vars.items()}
     population = Population(spec, {name: values[name] for name in model.variables})
     traits, _ = population.new_subjects(cohort.x, cohort.first_time, rng)
-    traits.values.update({name: values[name] for name in model.traits})
+    traits = Traits.of(spec, cohort, traits.values | {name: values[name] for name in model.traits})
     return groups.posterior_predictive(population, cohort, traits, rng)
 
 

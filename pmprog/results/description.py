@@ -9,6 +9,8 @@ from pmprog.data.cohort import Cohort
 from pmprog.data.events import Causes, Exposure
 from pmprog.data.names import listed
 from pmprog.data.outcomes import Outcome
+from pmprog.data.treatments import Regimen
+from pmprog.model.circumstances import unknown_covariates
 from pmprog.model.hazard import observed_causes
 from pmprog.model.spec import Spec
 
@@ -58,6 +60,18 @@ def _causes(causes: Causes, events: Exposure | None) -> dict[int, dict[str, Any]
     return found
 
 
+def _treatment(regimen: Regimen) -> str:
+    treatment, arms = regimen.treatment, regimen.arm_names
+    parts = [
+        "slowing and relief" if treatment.effect == "both" else treatment.effect,
+        "randomised" if treatment.randomised else "not randomised",
+        f"{' and '.join(arms[1:])} against {arms[0]}"
+        if arms
+        else f"usual dose {regimen.usual_dose:g}",
+    ]
+    return ", ".join([*parts, "acts on the hazard"] if treatment.hazard else parts)
+
+
 def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dict[str, Any]:
     """Numbers, texts, lists and dicts only, in the user's units and with no subject's ID.
 
@@ -73,6 +87,9 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
             for k, outcome in enumerate(spec.outcomes)
         },
         "covariates": list(spec.coords["covariate"]),
+        "treatments": {regimen.treatment.column: _treatment(regimen) for regimen in spec.regimens},
+        "adjustments": {name: a.coding.formula for a in spec.adjustments for name in a.features},
+        "groups": {spec.groups.column: len(spec.groups.labels)} if spec.groups else {},
         "feature_speeds": spec.feature_speeds,
         "extras": list(spec.extras),
         "causes": _causes(spec.causes, events) if spec.causes else {},
@@ -89,6 +106,9 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
             "time_range": [float(cohort.time.min()), float(cohort.time.max())],
             "subjects_without_values": int((cohort.counts.sum(1) == 0).sum()),
         }
+    if cohort and spec.n_unknown:
+        lacks = unknown_covariates(spec, cohort.columns, len(cohort.time)).any(1)
+        found["subjects_lacking_a_covariate"] = len(set(cohort.subject[lacks]))
     if events:
         found["never_at_risk"] = int((events.end <= events.entry).sum())
     if events and spec.causes:
@@ -111,6 +131,12 @@ def facts(found: Mapping[str, Any]) -> dict[str, str]:
         "Visits": found.get("visits"),
         "Time": found["time_meaning"] + span,
         "Covariates": ", ".join(found["covariates"]),
+        **{f"Treatment {name}": text for name, text in found["treatments"].items()},
+        "Adjustments": "; ".join(f"{name} for {x}" for name, x in found["adjustments"].items()),
+        "Groups": ", ".join(f"{count:,} values of {x}" for x, count in found["groups"].items()),
+        "Subjects whose empty covariate is averaged over": found.get(
+            "subjects_lacking_a_covariate"
+        ),
         "Speeds": "one for each subject and feature" * found["feature_speeds"],
         "Terms beyond the classic model": ", ".join(found["extras"]),
         **{f"Cause {code}": _cause(cause) for code, cause in found["causes"].items()},

@@ -14,15 +14,17 @@ import xarray as xr
 from pmprog.arguments import whole
 from pmprog.data.anchors import anchors_of
 from pmprog.data.cohort import Cohort, with_unmeasured
+from pmprog.data.sites import NEW
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
+from pmprog.model.circumstances import GROUP, suited_to, with_circumstances
 from pmprog.model.columns import with_columns
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
 from pmprog.model.timing import few_entries_differ
 from pmprog.resources import require_memory
-from pmprog.results import groups, known, publishing, simulation
+from pmprog.results import arms, groups, known, publishing, simulation, treatment
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
@@ -74,6 +76,11 @@ class Results:
         """The population's draws as plain arrays, with the chains run together."""
         names = [name for name in define(self.spec).variables if name in self.idata["posterior"]]
         return Population(self.spec, {name: self._flat(name) for name in names})
+
+    @cached_property
+    def fully_known(self) -> Population:
+        """The population, as a model of subjects who lack no covariate."""
+        return Population(suited_to(self.spec, None), self.population.values)
 
     @property
     def _reported(self) -> xr.Dataset:
@@ -145,10 +152,17 @@ class Results:
         others = [*self.spec.other_columns, *self.notes.get("unused_columns", ())]
         table = read_like(visits, self.spec.reading, [*self.spec.names, *self.spec.other_columns])
         table = with_unmeasured(table, self.spec.names, others)
-        cohort, population = (
-            with_columns(self.spec.cohort(table), table, terms, self.spec.names),
-            self.population.resized(whole("draws", draws, 1)),
-        )
+        cohort = with_columns(self.spec.cohort(table), table, terms, self.spec.names)
+        cohort = with_circumstances(self.spec, cohort, table)
+        spec = suited_to(self.spec, cohort)
+        population = Population(spec, self.population.values).resized(whole("draws", draws, 1))
+        if spec.groups and spec.groups.with_new:
+            new = cohort.ids[cohort.subject[cohort.columns[GROUP] == NEW]]
+            message = (
+                f"{len(set(new))} subject(s), such as {new[0]!r}, have a {spec.groups.column!r} "
+                "that the fit did not see. Its offsets are drawn from the spread of the others."
+            )
+            warnings.warn(message, stacklevel=2)
         self.spec.timing.warn_if_far(cohort.time)
         if cohort.events and self.spec.causes:
             cohort = replace(cohort, events=cohort.events.until(cohort.last_time, self.spec.causes))
@@ -157,7 +171,7 @@ class Results:
             1.2 * size, "The subjects' draws", "Pass fewer draws=, or fewer subjects at a time."
         )
         traits, ess, evidence = personalize(
-            self.spec, population.values, cohort, np.random.default_rng(seed)
+            spec, population.values, cohort, np.random.default_rng(seed)
         )
         if len(short := cohort.ids[ess < ENOUGH * draws / 2]):
             message = (
@@ -166,7 +180,7 @@ class Results:
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         quality = {"ess": ess, "log_evidence": evidence}
-        found = Traits.of(self.spec, cohort, traits)
+        found = Traits.of(spec, cohort, traits)
         return Subjects(population, cohort, found, anchors_of(table), quality)
 
     def subjects_from(self, table: Any) -> Subjects:
@@ -176,7 +190,7 @@ class Results:
         `subjects.summary()` gives them. One that is left out is the typical subject's.
         """
         return known.subjects_from(
-            self.population.resized(1000), table, leaspy=not self.diagnostics
+            self.fully_known.resized(1000), table, leaspy=not self.diagnostics
         )
 
     @overload
@@ -222,7 +236,7 @@ class Results:
             raise InputError(f"schedule must be a list of finite times; got {schedule!r}.")
         n = whole("n_subjects", n_subjects, 1, 1_000_000)
         tables = simulation.simulate(
-            self.population.take(rng.integers(len(self.population), size=1)), n, rng, offsets
+            self.fully_known.take(rng.integers(len(self.population), size=1)), n, rng, offsets
         )
         return tables if truth else tables[0]
 
@@ -230,7 +244,8 @@ class Results:
         """When the typical subject reaches each threshold, earliest first.
 
         Each `before ...` column is the probability that the row's feature crosses before that
-        one. `thresholds` defaults to the features' `abnormal`.
+        one. `thresholds` defaults to the features' `abnormal`. The subject is untreated, and at
+        the reference values of any adjustments, as `attrs["course"]` says.
         """
         return crossings.ordering(self.population, thresholds, prob)
 
@@ -251,6 +266,22 @@ class Results:
         A covariate that a profile leaves out is at its mean or commonest level.
         """
         return crossings.contrast(self.population, a, b, feature, threshold, prob)
+
+    def treatment_effect(self, horizon: float, prob: float = 0.95) -> pd.DataFrame:
+        """The effect of treatment from entry until `horizon` later, against none.
+
+        `speed_ratio` is the rate of the clock while treated, and `time_saved` how far it falls
+        behind. Each `difference[FEATURE]` is treated less untreated, in the feature's units and
+        averaged over the cohort. Several arms or treatments are named in the brackets too.
+        `attrs["assumptions"]` says what must hold for these to be effects of the treatment.
+        """
+        self.warn_if_unconverged()
+        subjects = self.subjects if self.cohort else None
+        return treatment.treatment_effect(self.population, subjects, horizon, prob)
+
+    def observed_arms(self, horizon: float, prob: float = 0.95) -> arms.ObservedArms:
+        """A trial's `means` by arm and visit, and an ordinary `ancova` at `horizon`."""
+        return arms.observed_arms(self.spec, self.cohort, horizon, prob)
 
     def add_posterior_predictive(self, seed: int | None = None) -> xr.DataTree:
         """Add the `posterior_predictive` group to `idata`, and return `idata`."""

@@ -27,6 +27,12 @@ def _obstacles(spec: Spec) -> Iterator[str]:
         yield "covariates"
     if spec.causes:
         yield "this event model"
+    if spec.regimens:
+        yield "a treatment"
+    if spec.adjustments:
+        yield "adjustments"
+    if spec.groups:
+        yield "groups"
     if spec.n_subtypes > 1:
         yield "these subtypes"
     if spec.feature_speeds:

@@ -9,11 +9,15 @@ import numpy as np
 from pmprog.compile.arrays import DRAW, Evaluator, Labelled
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
+from pmprog.data.sites import NEW
+from pmprog.model.circumstances import GROUP, reference_columns
 from pmprog.model.composition import define
 from pmprog.model.declarations import Values
 from pmprog.model.definition import OFFSET, Definition, visit_data
-from pmprog.model.hazard import Hazard
+from pmprog.model.dosing import Dosing
+from pmprog.model.hazard import AnyHazard, Hazard, PiecewiseHazard
 from pmprog.model.spec import Spec
+from pmprog.model.terms.unknown_covariates import spreads
 from pmprog.results.prediction import Prediction, bisect
 from pmprog.results.traits import Traits
 
@@ -49,16 +53,52 @@ class Population:
     def _filled(self) -> Values:
         return self.model.filled(self.values)
 
+    @property
+    def speed_ratio(self) -> np.ndarray:
+        """(draw, treatment). It is 1 for a treatment that does not act on the clock."""
+        return self._filled.get("speed_ratio", np.ones((len(self), len(self.spec.treatments))))
+
+    def clock(self, traits: Traits, time: np.ndarray) -> np.ndarray:
+        """The time at which each subject would have come as far without treatment."""
+        if not traits.dosing:
+            return time
+        return time + (self.speed_ratio - 1) @ traits.dosing.exposure_at(time).T
+
+    def _dosing(self, traits: Traits) -> Dosing:
+        return traits.dosing or Dosing.steady(traits.entry, np.zeros(len(self.spec.treatments)))
+
+    def _subject_data(self, traits: Traits) -> Values:
+        found, n = {"x_known": traits.x, "entry": traits.entry}, len(traits.x)
+        if self.spec.regimens:
+            found |= self._dosing(traits).subject_data
+        if self.spec.groups:
+            found["in_new_group"] = traits.columns.get(GROUP, np.zeros(n)) == NEW
+        if self.spec.n_unknown:
+            found["x_spread"] = spreads(self.spec, traits.columns, n)
+        return found
+
+    def _offsets(self, traits: Traits, k: int | None) -> Labelled:
+        """Each subject's group's. Looking them up spares the formula's sum over all groups."""
+        own = traits.columns.get(GROUP, np.full(len(traits.x), NEW)).astype(int)
+        offsets = Labelled(self.values["group_offset"], (DRAW, SUBJECT, FEATURE))
+        offsets = offsets if k is None else offsets.at(FEATURE, k)
+        found = offsets.array[:, own]
+        found[:, own == NEW] = 0
+        return Labelled(found, offsets.axes)
+
     def _evaluator(self, traits: Traits, time: Any = 0.0, k: int | None = None) -> Evaluator:
         model, given = self.model, self._filled | traits.values
-        given |= {"x": traits.x, "entry": traits.entry}
-        columns = {name: c.reference for name, c in self.spec.columns.items()} | traits.columns
-        at_visits = visit_data(time, columns) | {OFFSET: 0.0}
+        given |= self._subject_data(traits)
+        columns: dict[str, Any] = {name: c.reference for name, c in self.spec.columns.items()}
+        columns |= reference_columns(self.spec)
+        columns |= traits.dosing.columns(time, self.spec.trial_length) if traits.dosing else {}
+        at_visits = visit_data(time, columns | traits.columns) | {OFFSET: 0.0}
+        own_offset = model.scope["own_offset"] if self.spec.groups else None
 
         def known(x: Expr) -> Labelled | None:
             if x in at_visits:
                 return Labelled(np.atleast_2d(at_visits[x]), (DRAW, SUBJECT))
-            found = model.known(given, x)
+            found = self._offsets(traits, k) if x is own_offset else model.known(given, x)
             return found.at(FEATURE, k) if found and k is not None else found
 
         return Evaluator(known)
@@ -135,9 +175,8 @@ class Population:
 
         Any drift starts afresh at entry."""
         lasting = {*self.model.traits, *self.model.lasting_states}
-        traits = Traits(
-            {n: x for n, x in traits.values.items() if n in lasting}, traits.x, traits.entry
-        )
+        values = {n: x for n, x in traits.values.items() if n in lasting}
+        traits = Traits(values, traits.x, traits.entry, dosing=traits.dosing)
         at_visits = traits.take(cohort.subject).with_columns(cohort.columns)
         return self.predict(k, at_visits, cohort.time)
 
@@ -145,8 +184,9 @@ class Population:
         """When the curve is at `threshold`: `inf` if it never gets there, `-inf` if always past.
 
         A course that does not worsen counts by its side of the threshold at entry. Columns stay
-        at their values in `traits`.
+        at their values in `traits`. The course is untreated, and the adjustments at reference.
         """
+        traits = traits.untreated().unadjusted(self.spec)
         outcome, spread = self.spec.outcomes[k], self.spec.timing.spread
         y = outcome.to_model(threshold)
         if outcome.family == "bernoulli" and y == 1:  # when the sign becomes more likely than not
@@ -164,12 +204,17 @@ class Population:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(pace > 0, origin + spread * ahead / pace, np.copysign(np.inf, ahead))
 
-    def hazard(self, traits: Traits) -> Hazard:
+    def hazard(self, traits: Traits) -> AnyHazard:
         """Its arrays have the shape (draw, subject, cause)."""
         self.spec.require_unedited_course("predict events")
         evaluate, scope = self._evaluator(traits), self.model.scope
         level, rate = (
-            evaluate(scope[name]).along([DRAW, SUBJECT, "cause"])
+            evaluate(scope[name]).along(["piece", DRAW, SUBJECT, "cause"])
             for name in ("hazard_level", "hazard_rate")
         )
-        return Hazard(level, rate, self.spec.timing.centre)
+        rate = np.broadcast_to(rate, level.shape)
+        hazards = [Hazard(*line, self.spec.timing.centre) for line in zip(level, rate, strict=True)]
+        if len(hazards) == 1:
+            return hazards[0]
+        dosing = self._dosing(traits)
+        return PiecewiseHazard(list(zip(dosing.start.T, dosing.end.T, hazards, strict=True)))

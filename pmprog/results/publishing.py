@@ -7,16 +7,20 @@ few who stand out.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmprog.data.cohort import Cohort
+from pmprog.data.covariates import Covariates
 from pmprog.data.disclosure import FEWEST, shared_range, subjects_behind
 from pmprog.data.grouping import trends
 from pmprog.data.levels import published_source
 from pmprog.data.names import fold
 from pmprog.data.outcomes import Range, rounded_range
+from pmprog.model.circumstances import ADJUSTED_BY, ADJUSTMENT, GROUP, suited_to, unknown_covariates
+from pmprog.model.dosing import RECORDED
 from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.regression import determining
 from pmprog.model.spec import Spec
@@ -51,7 +55,7 @@ def _cohort(spec: Spec, cohort: Cohort) -> Iterator[Part]:
 def _features(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Behind a feature's scale and parameters, and any prior made from its levels or slopes."""
     scales = [cohort.y]
-    if spec.extras:  # their priors hold the spread of the logits too
+    if "logit_sd" in spec.centres:  # some priors hold the spread of the logits too
         scales.append(rough_logits(spec.outcomes, on_curve_scale(spec.outcomes, cohort.y)))
     for k, (name, y) in enumerate(zip(spec.names, cohort.y.T, strict=True)):
         behind = min(subjects_behind(values[:, k], cohort.subject) for values in scales)
@@ -60,6 +64,12 @@ def _features(spec: Spec, cohort: Cohort) -> Iterator[Part]:
         change = np.abs(slope * np.sqrt(leverage))[leverage > 0]
         changing = int((change > 1e-9).sum()) or len(change)
         yield Part(f"The slope of {name!r}", changing, _LEAVE_OUT)
+
+
+def _complete(spec: Spec, cohort: Cohort) -> np.ndarray:
+    """The subjects who lack no covariate."""
+    lacks = unknown_covariates(spec, cohort.columns, len(cohort.time)).any(1)
+    return np.bincount(cohort.subject, lacks, len(cohort)) == 0
 
 
 def _covariates(spec: Spec, size: int) -> Iterator[Part]:
@@ -92,6 +102,7 @@ def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
         repeated = zip(spec.names, cohort.counts.T > 1, strict=True)
         groups |= {f" on the slope of {name!r}": rows for name, rows in repeated}
     for where, rows in groups.items():
+        rows = rows & _complete(spec, cohort)
         if len(few := cohort.ids[rows][determining(x[rows])]):
             name = f"An effect of {' + '.join(columns)!r}{where}"
             remedy = (
@@ -106,13 +117,75 @@ def _effects(spec: Spec, cohort: Cohort) -> Iterator[Part]:
 
 def _columns(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Behind the effects of what terms read at each visit."""
-    for column, values in cohort.columns.items():
+    for column in spec.columns:
+        values = cohort.columns[column]
         readers = [term for term in spec.user_terms if column in term.column_names.values()]
         changed = {name for term in readers for name in term.features or spec.names}
         for name, y in zip(spec.names, cohort.y.T, strict=True):
             if name in changed or not readers:
                 behind = subjects_behind(np.where(np.isnan(y), np.nan, values), cohort.subject)
                 yield Part(f"The effect of {column!r} on {name!r}", behind, "Leave that column out")
+
+
+def _fewer_side(cohort: Cohort, side: np.ndarray, rows: np.ndarray) -> int:
+    """A contrast of some of these visits with the others rests on the side with fewer subjects."""
+    return min(len(set(cohort.subject[rows & chosen])) for chosen in (side, ~side))
+
+
+def _treatments(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind each arm's share, and each effect on each feature."""
+    later = cohort.time > cohort.first_time[cohort.subject]
+    for i, regimen in enumerate(spec.regimens):
+        values, treatment = cohort.columns[RECORDED.format(i)], regimen.treatment
+        sides = {
+            f" = {n}": values == x for n, x in zip(regimen.arm_names, regimen.arms, strict=True)
+        }
+        remedy = "Merge it with another, or leave out its subjects or the feature"
+        for label, side in (sides or {"": values > 0}).items():
+            name = f"Treatment {treatment.column!r}{label}"
+            yield Part(name, _fewer_side(cohort, side, np.ones_like(side)), remedy)
+            counted = later | (not (treatment.slows or treatment.randomised))
+            for feature, y in zip(spec.names, cohort.y.T, strict=True):
+                behind = _fewer_side(cohort, side, counted & ~np.isnan(y))
+                yield Part(f"{name} on {feature!r}", behind, remedy)
+        if not sides:
+            behind = subjects_behind(np.where(values > 0, values, np.nan), cohort.subject)
+            yield Part(
+                f"The spread of the doses of {treatment.column!r}", behind, "Cap the odd ones"
+            )
+
+
+def _adjustments(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind each column of each design, and each level, among those who have the feature."""
+    for adjustment in spec.adjustments:
+        keys = map(ADJUSTMENT.format, spec.places_of(adjustment))
+        columns = {
+            n: cohort.columns[k] for n, k in zip(adjustment.coding.columns, keys, strict=True)
+        }
+        for name, source in adjustment.coding.sources.items():
+            values, labels = cohort.columns[ADJUSTED_BY.format(name)], adjustment.labels[name]
+            columns[name] = values
+            for level in source.get("levels", ()):
+                columns[f"{name} = {level}"] = values == (labels.index(level) if labels else level)
+        for feature, (name, x) in product(adjustment.features, columns.items()):
+            measured = ~np.isnan(cohort.y[:, spec.position(feature)])
+            if x.dtype == bool:
+                behind = _fewer_side(cohort, x, measured)
+            else:
+                behind = subjects_behind(x[measured], cohort.subject[measured])
+            remedy = "Merge a rare level with another, or leave that column out"
+            yield Part(f"The adjustment of {feature!r} for {name!r}", behind, remedy)
+
+
+def _groups(spec: Spec, cohort: Cohort) -> Iterator[Part]:
+    """Behind each group's share, and its offset in the feature that fewest of it have."""
+    if spec.groups:
+        own = cohort.columns[GROUP][cohort.bounds[:-1]]
+        for position, label in enumerate(spec.groups.labels):
+            counts = (cohort.counts[own == position] > 0).sum(0)
+            behind = int(counts[counts > 0].min(initial=(own == position).sum()))
+            name = f"An offset of {spec.groups.column!r} = {label!r}"
+            yield Part(name, behind, "Merge the small groups into one")
 
 
 def _causes(spec: Spec, cohort: Cohort) -> Iterator[Part]:
@@ -137,9 +210,12 @@ def parts(spec: Spec, cohort: Cohort) -> Iterator[Part]:
     """Every part whose subjects can be counted before sampling."""
     yield from _cohort(spec, cohort)
     yield from _features(spec, cohort)
-    yield from _covariates(spec, len(cohort))
+    yield from _covariates(spec, int(_complete(spec, cohort).sum()))
     yield from _effects(spec, cohort)
     yield from _columns(spec, cohort)
+    yield from _treatments(spec, cohort)
+    yield from _adjustments(spec, cohort)
+    yield from _groups(spec, cohort)
     yield from _causes(spec, cohort)
 
 
@@ -170,9 +246,13 @@ def _reading(reading: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
+def _published(coding: Covariates) -> Covariates:
+    return replace(coding, sources={n: published_source(s) for n, s in coding.sources.items()})
+
+
 def published_spec(spec: Spec, cohort: Cohort | None) -> Spec:
     """`spec` with ranges and summaries that leave out the few subjects who stand out in them."""
-    spec = replace(spec, reading=_reading(spec.reading))
+    spec = replace(suited_to(spec, None), reading=_reading(spec.reading))
     if cohort is None:
         return spec
 
@@ -182,9 +262,6 @@ def published_spec(spec: Spec, cohort: Cohort | None) -> Spec:
     timing = replace(with_shared_entry(spec.timing, cohort), seen=seen(cohort.time))
     outcomes = zip(spec.outcomes, cohort.y.T, strict=True)
     covariates, causes = spec.covariates, spec.causes
-    if covariates:
-        sources = {name: published_source(s) for name, s in covariates.sources.items()}
-        covariates = replace(covariates, sources=sources)
     if causes:
         without_end = causes.without_end if causes.without_end >= FEWEST else 0
         causes = replace(causes, visit_times=timing.seen, without_end=without_end)
@@ -192,6 +269,7 @@ def published_spec(spec: Spec, cohort: Cohort | None) -> Spec:
         spec,
         timing=timing,
         outcomes=tuple(replace(o, seen=seen(o.to_user(y).round(9))) for o, y in outcomes),
-        covariates=covariates,
+        covariates=covariates and _published(covariates),
+        adjustments=tuple(replace(a, coding=_published(a.coding)) for a in spec.adjustments),
         causes=causes,
     )

@@ -1,15 +1,20 @@
 """Simulated cohorts from one draw of the population."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmprog.data.anchors import ELAPSED_COLUMNS, asks_for_anchor
+from pmprog.data.changing import as_written, nearest
+from pmprog.data.cohort import Cohort
 from pmprog.data.outcomes import Outcome
 from pmprog.data.visits import read_visits
+from pmprog.model.circumstances import ADJUSTED_BY, with_circumstances
 from pmprog.model.columns import simulated_columns
-from pmprog.model.hazard import Hazard
+from pmprog.model.dosing import RECORDED, Dosing
+from pmprog.model.spec import Spec
 from pmprog.model.timing import Timing
 from pmprog.results.population import Population
 from pmprog.results.prediction import Path
@@ -23,12 +28,26 @@ def _schedule(timing: Timing, n: int, rng: np.random.Generator) -> tuple[np.ndar
     return subject, elapsed - elapsed[counts.cumsum() - counts][subject]
 
 
-def _event_times(risk: Hazard, entry: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(subject, cause): when each cause would strike, by inverting its cumulative hazard."""
-    with np.errstate(all="ignore"):
-        wait = rng.standard_exponential(risk.level.shape) / np.exp(risk.log(entry))
-        wait = np.where(risk.rate == 0, wait, np.log1p(wait * risk.rate) / risk.rate)[0]
-    return entry[:, None] + np.where(np.isnan(wait), np.inf, wait)
+def _circumstances(
+    spec: Spec, ids: np.ndarray, subject: np.ndarray, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The columns of treatments, adjustments and groups, drawn apart from the subjects' traits."""
+    ranks, is_later = rng.random((len(ids), len(spec.habits))), np.diff(subject, prepend=-1) == 0
+    usual, found = simulated_columns(spec.habits, ranks[subject], is_later), {}
+    for adjustment in spec.adjustments:
+        for name, labels in adjustment.labels.items():
+            levels = adjustment.coding.sources[name].get("levels", ())
+            values = nearest(usual[ADJUSTED_BY.format(name)], range(len(labels)) or levels)
+            found[name] = as_written(values, labels)
+    for i, regimen in enumerate(spec.regimens):
+        if regimen.treatment.randomised:
+            values = rng.choice(regimen.arms, len(ids), p=regimen.shares)[subject]
+        else:
+            values = nearest(usual[RECORDED.format(i)], regimen.arms)
+        found[regimen.treatment.column] = as_written(values, regimen.labels)
+    if groups := spec.groups:
+        found[groups.column] = rng.choice(groups.labels, len(ids), p=groups.shares)[subject]
+    return found
 
 
 def _declaration(outcome: Outcome, curve: str) -> dict[str, Any]:
@@ -67,11 +86,21 @@ def simulate(
     if offsets is not None:
         subject, elapsed = np.repeat(np.arange(n), len(offsets)), np.tile(offsets, n)
     time = entry[subject] + elapsed
+    drawn = _circumstances(spec, ids, subject, rng)
+    drawn |= {name: columns[name].to_numpy()[subject] for name in drawn if name in columns}
+    table = pd.DataFrame({"ID": ids[subject], "TIME": time, **drawn})
+    given: dict[str, np.ndarray] = {}
+    if spec.regimens or spec.adjustments or spec.groups:
+        blank = Cohort(ids, subject, time, np.zeros((len(time), len(spec.outcomes))), x)
+        planned = with_circumstances(replace(spec, covariates=None), blank, table)
+        dosing = Dosing.of(spec.regimens, planned) if spec.regimens else None
+        traits, given = replace(traits, dosing=dosing), planned.columns
 
     if causes := spec.causes:
         entry = time[np.searchsorted(subject, np.arange(n))]
         closing = time[np.searchsorted(subject, np.arange(n), "right") - 1] + spec.timing.gap / 2
-        strikes = _event_times(population.hazard(traits), entry, rng)
+        risk = population.hazard(traits)
+        strikes = risk.time_at(entry, rng.standard_exponential(risk.level.shape))[0]
         first = strikes.min(1)
         cause = np.where(first < closing, strikes.argmin(1), -1)
         columns = columns.assign(**causes.as_columns(np.minimum(first, closing), cause))
@@ -79,10 +108,14 @@ def simulate(
             columns[causes.event.left] = np.nan
         alive = time <= np.where(causes.terminal, strikes, np.inf).min(1)[subject]
         subject, time = subject[alive], time[alive]
+        table, given = table[alive], {name: column[alive] for name, column in given.items()}
 
     ranks, is_later = rng.random((n, len(spec.columns))), np.diff(subject, prepend=-1) == 0
     read = simulated_columns(spec.columns, ranks[subject], is_later)
-    at_visits = traits.take(subject).with_columns(read)
+    read |= {name: column.to_numpy() for name, column in table.iloc[:, 2:].items()}
+    at_visits = traits.take(subject).with_columns(
+        given | {n: read[n].astype(float) for n in spec.columns}
+    )
     values = {
         name: population.predict(k, at_visits, time).measure(rng, Path.by_row(subject, time))[0]
         for k, name in enumerate(spec.names)

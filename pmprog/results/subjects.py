@@ -1,7 +1,7 @@
 """Answers about individual subjects, in the user's units."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from pmprog.model.columns import given_columns
 from pmprog.results import checks, survival, thresholds
 from pmprog.results.population import Population
 from pmprog.results.prediction import Path
+from pmprog.results.scenarios import scenario
 from pmprog.results.tables import interval
 from pmprog.results.traits import Traits
 
@@ -47,7 +48,8 @@ class Subjects:
 
     Get one from `fit.subjects`, `fit.personalize` or `fit.subjects_from`. Wherever a method takes
     `times`, that is a table or file with `ID` and `TIME`. It may also hold the columns that terms
-    read; one that it leaves out keeps each subject's last value.
+    read, and those of treatments and adjustments; one that it leaves out keeps each subject's last
+    value.
     """
 
     population: Population
@@ -106,7 +108,7 @@ class Subjects:
 
         def compute(part: slice, traits: Traits) -> dict[str, Any]:
             columns: dict[str, Any] = {}
-            age = typical.time_at(traits.rt(last[part]))
+            age = typical.time_at(traits.rt(self.population.clock(traits, last[part])))
             for name, draws in {
                 "tau": traits.tau,
                 "xi": traits.xi,
@@ -146,19 +148,40 @@ class Subjects:
 
         return self._by_subject(compute).rename_axis(columns="subtype")
 
+    def untreated(self) -> "Subjects":
+        """The same subjects, had they never been treated. In a trial, that is on the control."""
+        if not self.population.spec.regimens:
+            raise InputError("untreated needs a model fitted with treatment=Treatment(...).")
+        return replace(self, traits=self.traits.untreated())
+
+    def _crossing(self, k: int, traits: Traits, level: float, treated: bool) -> np.ndarray:
+        times = self.population.crossing(k, traits, level)
+        if treated and traits.dosing:
+            return traits.dosing.time_at(times, self.population.speed_ratio)
+        return times
+
     def crossing(
-        self, feature: str, threshold: float | None = None, prob: float = 0.9
+        self,
+        feature: str,
+        threshold: float | None = None,
+        prob: float = 0.9,
+        *,
+        treated: bool = False,
     ) -> pd.DataFrame:
         """When each subject's curve reaches `threshold`, by default the feature's `abnormal`.
 
         `crossed` is the probability that it had by the last visit. `note` says when the answer is
         an extrapolation, or infinite because the curve never gets there.
+
+        The course is the untreated one, at the reference values of any adjustments. With
+        `treated=True` it is slowed by the doses on record, and the last goes on. Relief hides the
+        disease without delaying it, so it never counts.
         """
         spec, last = self.population.spec, self.cohort.last_time
         k, level = thresholds.resolve(spec, feature, threshold)
 
         def compute(part: slice, traits: Traits) -> dict[str, Any]:
-            times = self.population.crossing(k, traits, level)
+            times = self._crossing(k, traits, level, treated)
             found, crossed = interval(times, prob), (times <= last[part]).mean(0)
             note = thresholds.notes(spec, k, level, found["median"])
             return found | {
@@ -166,14 +189,18 @@ class Subjects:
                 "note": note,
             }
 
-        return self._by_subject(compute)
+        table = self._by_subject(compute)
+        table.attrs |= thresholds.course_described(spec, treated)
+        return table
 
-    def crossing_draws(self, feature: str, threshold: float | None = None) -> "xr.DataArray":
+    def crossing_draws(
+        self, feature: str, threshold: float | None = None, *, treated: bool = False
+    ) -> "xr.DataArray":
         """The draws behind `crossing`, by draw and subject."""
         k, level = thresholds.resolve(self.population.spec, feature, threshold)
         return (
             self.draws["tau"]
-            .copy(data=self.population.crossing(k, self.traits, level))
+            .copy(data=self._crossing(k, self.traits, level, treated))
             .rename("crossing")
         )
 
@@ -194,10 +221,10 @@ class Subjects:
     def _locate(self, times: Any) -> tuple[pd.DataFrame, np.ndarray]:
         last = self.anchors["ID"].map(pd.Series(self.cohort.last_time, self.ids))
         spec = self.population.spec
-        read = read_times(times, self.anchors.assign(TIME=last), spec.reading, list(spec.columns))
-        table = pd.DataFrame(
-            {"ID": read["ID"], "TIME": read["TIME"], **given_columns(read, spec.columns)}
+        read = read_times(
+            times, self.anchors.assign(TIME=last), spec.reading, spec.changing_columns
         )
+        table = pd.DataFrame({**read, **given_columns(read, spec.columns)})
         subject = self.ids.get_indexer(table["ID"])
         if (subject < 0).any():
             raise InputError(
@@ -217,11 +244,9 @@ class Subjects:
         some = self._forecast_draws
         population = self.population.take(some)
         causes, time = population.spec.causes, table["TIME"].to_numpy()
-        columns = {
-            name: table[name].to_numpy() for name in population.spec.columns if name in table
-        }
+        people, columns = scenario(population.spec, self.cohort, self.traits, table, subject)
         for part in _chunks(len(subject), len(population) * repeats):
-            traits = self.traits.take(subject[part], some)
+            traits = people.take(subject[part], some)
             traits = traits.with_columns({name: x[part] for name, x in columns.items()})
             path = Path.by_row(subject[part], time[part])
             n_features = len(population.spec.outcomes)
@@ -293,8 +318,9 @@ class Subjects:
         (table, subject), parts = self._locate(times), []
         some = self._forecast_draws
         population, time = self.population.take(some), table["TIME"].to_numpy()
+        people, _ = scenario(population.spec, self.cohort, self.traits, table, subject)
         for part in _chunks(len(table), len(population)):
-            risk = population.hazard(self.traits.take(subject[part], some))
+            risk = population.hazard(people.take(subject[part], some))
             had = survival.incidence(risk, events.take(subject[part]), causes, time[part])
             parts.append(_described(np.dstack([1 - had.sum(-1), had]).clip(0, 1), prob))
         for j, name in enumerate(["probability", *(f"incidence_{code}" for code in causes.codes)]):

@@ -5,12 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from pmprog.data.events import Causes, Exposure
-from pmprog.model.hazard import Hazard
+from pmprog.model.hazard import AnyHazard
 
 _SLICES = 12
 
 
-def survivors(risk: Hazard, events: Exposure, causes: Causes, time: np.ndarray) -> np.ndarray:
+def survivors(risk: AnyHazard, events: Exposure, causes: Causes, time: np.ndarray) -> np.ndarray:
     """(draw, row): draws resampled by the chance of avoiding the terminal causes until `time`."""
     lost = risk.cumulative(events.end, np.maximum(time, events.end)) @ np.array(causes.terminal)
     cumulative = np.exp(lost.min(0) - lost).cumsum(0)
@@ -19,7 +19,7 @@ def survivors(risk: Hazard, events: Exposure, causes: Causes, time: np.ndarray) 
     return np.repeat(np.tile(np.arange(n), rows), copies.T.ravel().astype(int)).reshape(rows, n).T
 
 
-def incidence(risk: Hazard, events: Exposure, causes: Causes, time: np.ndarray) -> np.ndarray:
+def incidence(risk: AnyHazard, events: Exposure, causes: Causes, time: np.ndarray) -> np.ndarray:
     """(draw, row, cause): the chance that the first event has come by `time`, with that cause.
 
     Their sum is exact. It is shared between the causes slice by slice of time.

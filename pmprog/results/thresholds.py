@@ -41,6 +41,15 @@ def notes(spec: Spec, k: int, threshold: float, times: np.ndarray) -> np.ndarray
     return np.select(list(cases.values()), list(cases), "")
 
 
+def course_described(spec: Spec, treated: bool = False) -> dict[Any, str]:
+    """For a table's `attrs`: which `course` its crossing times are on, where there are several."""
+    parts = [("as treated, without relief" if treated else "untreated")] if spec.regimens else []
+    for adjustment in spec.adjustments:
+        values = zip(adjustment.coding.columns, adjustment.reference, strict=True)
+        parts += [f"{name} = {value:.4g}" for name, value in values]
+    return {"course": ", ".join(dict.fromkeys(parts))} if parts else {}
+
+
 def _crossings(
     population: Population, thresholds: Thresholds
 ) -> tuple[dict[str, tuple[int, float]], np.ndarray]:
@@ -72,6 +81,7 @@ def ordering(population: Population, thresholds: Thresholds, prob: float) -> pd.
     table["extrapolated"] = table["note"] != ""
     for j in np.argsort(table["median"].to_numpy(), kind="stable"):
         table[f"before {table.index[j]}"] = (times < times[:, j, None]).mean(0)
+    table.attrs |= course_described(population.spec)
     return table.sort_values("median", kind="stable")
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pmprog.data.cohort import Cohort
+from pmprog.model.circumstances import ADJUSTED_BY, adjustment_columns, reference_columns
 from pmprog.model.columns import last_values
 from pmprog.model.declarations import Values
 from pmprog.model.definition import Definition
+from pmprog.model.dosing import DOSE, EXPOSURE, TRIAL, Dosing
 from pmprog.model.spec import Spec
 
 ENTRY_COLUMN = "entry_time"
@@ -28,12 +30,23 @@ class Traits:
     """(subject, feature): when a state that wanders has its value; by default, at entry."""
     columns: Values = field(default_factory=dict)
     """What the terms read, by subject. One that is left out is at its reference value."""
+    dosing: Dosing | None = None
+    """Without it they are untreated, and in no trial."""
 
     @classmethod
     def of(cls, spec: Spec, cohort: Cohort, values: Values) -> "Traits":
         """Those of subjects who had these visits."""
         columns = last_values(cohort, spec.columns)
-        return cls(values, cohort.x, cohort.first_time, cohort.last_measured, columns)
+        follow_time = [
+            form.format(j) for form in (DOSE, EXPOSURE) for j in range(len(spec.treatments))
+        ]
+        columns = {name: x for name, x in columns.items() if name not in (*follow_time, *TRIAL)}
+        if spec.adjustments:  # a last visit with no value has none of its own
+            labels = {name for adjustment in spec.adjustments for name in adjustment.labels}
+            last = {name: columns[ADJUSTED_BY.format(name)] for name in labels}
+            columns |= adjustment_columns(spec, last, cohort.ids)
+        dosing = Dosing.of(spec.regimens, cohort) if spec.regimens else None
+        return cls(values, cohort.x, cohort.first_time, cohort.last_measured, columns, dosing)
 
     @property
     def xi(self) -> np.ndarray:
@@ -47,7 +60,19 @@ class Traits:
         values = {name: value[draws][:, subjects] for name, value in self.values.items()}
         known_at = None if self.known_at is None else self.known_at[subjects]
         columns = {name: column[subjects] for name, column in self.columns.items()}
-        return Traits(values, self.x[subjects], self.entry[subjects], known_at, columns)
+        dosing = self.dosing and self.dosing.take(subjects)
+        return Traits(values, self.x[subjects], self.entry[subjects], known_at, columns, dosing)
+
+    def untreated(self) -> "Traits":
+        """Had they never been treated. Those in a trial follow its control arm."""
+        if not self.dosing:
+            return self
+        return replace(self, dosing=Dosing.steady(self.entry, 0 * self.dosing.first[0]))
+
+    def unadjusted(self, spec: Spec) -> "Traits":
+        """At the reference values of the adjustments."""
+        reference = reference_columns(spec)
+        return replace(self, columns={n: x for n, x in self.columns.items() if n not in reference})
 
     def with_columns(self, columns: Values) -> "Traits":
         return replace(self, columns=self.columns | columns)

@@ -9,7 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pymc.model.transform.conditioning import remove_value_transforms
 
-from pmprog import Event, Feature, LinearModel, LogisticModel, Prior, SharedSpeedLogisticModel
+from pmprog import (
+    Event,
+    Feature,
+    LinearModel,
+    LogisticModel,
+    Prior,
+    SharedSpeedLogisticModel,
+    Treatment,
+)
 from pmprog.data.features import FAMILIES
 from pmprog.inference import warmup
 from pmprog.inference.posterior import Posterior
@@ -34,6 +42,15 @@ PRIORS = {
     "log_g_std": 0.2,
 }
 
+DRUG = Treatment("dose", "both", hazard=True)
+ARM = Treatment("group", "slowing", randomised=True)
+BY_PLACE = {
+    "covariates": {"timing": "group + partial", "speed": "partial"},
+    "missing_covariates": "model",
+}
+SHARING = {"trial_course": "treatment", "adjustments": "groups"}
+"""Terms that another term's case has too."""
+
 
 def only(*terms):
     return {"classic": False, "without": [name for name in EXTRAS if name not in terms]}
@@ -55,9 +72,17 @@ FOR_TERM = {
     "drift": (LogisticModel, ("censored", "score"), 0, only("drift")),
     "scatter": (LogisticModel, ("student_t", "score"), 0, only("scatter")),
     "shape": (LogisticModel, ("linear", "gaussian"), 0, only("shape")),
+    "treatment": (
+        LogisticModel,
+        ("gaussian",) * 2,
+        0,
+        {"event": Event(), "treatment": [DRUG, ARM]},
+    ),
+    "groups": (LogisticModel, ("gaussian", "score"), 0, {"groups": "site"}),
+    "unknown_covariates": (LogisticModel, ("gaussian",) * 2, 0, BY_PLACE),
 }
 CASES = {
-    **{name: FOR_TERM[name] for name in TERMS},  # so a new term must have a case
+    **{name: FOR_TERM[name] for name in TERMS if name not in SHARING},  # each needs a case
     **{name: (LogisticModel, (name,), 0, {}) for name in FAMILIES},
     "every family": (LogisticModel, EVERY_FAMILY, 2, {"covariates": "C(group) + noise"}),
     "long scores": (LogisticModel, ("score",) * 2, 1, {}),
@@ -91,6 +116,11 @@ def case(name):
     counts = np.r_[60, 1, np.arange(17) % 4 + 2]  # the first is long enough for a block of its own
     table, _ = truth.cohort(19, counts, empty=0.2, gap=np.r_[0.01, np.ones(18)])
     table, features = with_retest(table), truth.features
+    subject = table.groupby("ID").ngroup()
+    table["dose"] = (table.groupby("ID").cumcount() // 2 + subject) % 3 * 50.0
+    table["site"], table["partial"] = subject % 3, table["noise"].where(subject % 4 > 0)
+    if name == "groups":
+        features["y0"] = Feature(adjust="retest + dose")
     if name == "long scores":  # on each side of the limit for multiplying out
         features = {"y0": with_steps(score.SHORT), "y1": with_steps(200)}
     if name == "steepness":
@@ -102,7 +132,8 @@ def case(name):
         table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
     model = kind(features, n_sources, **options)
     spec, cohort, *_ = model.prepare(table)
-    assert name not in TERMS or name in [term.name for term in define(spec).terms]
+    wanted = {term for term in TERMS if SHARING.get(term, term) == name}
+    assert wanted <= {term.name for term in define(spec).terms}
     c = Posterior(define(spec), cohort)
     flat = warmup.first_flat(c, model.initial_values(table))
     positions = warmup.approach(c, flat, 60, np.random.default_rng(0))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
 from pmprog.model.terms import (
+    adjustments,
     clock,
     correlation,
     course,
@@ -17,12 +18,16 @@ from pmprog.model.terms import (
     entry,
     event,
     feature_speeds,
+    groups,
     own_slopes,
     scatter,
     shape,
     sources,
     steepness,
     subtypes,
+    treatment,
+    trial_course,
+    unknown_covariates,
 )
 
 TERMS: dict[str, Callable[[Spec], Term | None]] = {
@@ -40,4 +45,9 @@ TERMS: dict[str, Callable[[Spec], Term | None]] = {
     "drift": drift.term,
     "scatter": scatter.term,
     "shape": shape.term,
+    "treatment": treatment.term,
+    "trial_course": trial_course.term,
+    "adjustments": adjustments.term,
+    "groups": groups.term,
+    "unknown_covariates": unknown_covariates.term,
 }

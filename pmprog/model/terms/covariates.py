@@ -17,6 +17,11 @@ def per_sd(spec: Spec) -> np.ndarray:
     return np.divide(x.widening, x.sd) if (x := spec.covariates) else np.zeros(0)
 
 
+def acting_on(spec: Spec, place: str) -> np.ndarray:
+    """Which columns have an effect on `"timing"`, `"speed"`, `"pattern"` or `"hazard"`."""
+    return x.acts_on(place) if (x := spec.covariates) else np.zeros(0, bool)
+
+
 def _effect(x: Expr, coefficients: Expr) -> Expr:
     return total(x * coefficients, "covariate")
 
@@ -30,25 +35,26 @@ def term(spec: Spec) -> Term | None:
     if not spec.covariates:
         return None
     scale, coefficient = per_sd(spec), partial(Parameter, advice=_ADVICE)
+    timing, speed, pattern = (acting_on(spec, place) for place in ("timing", "speed", "pattern"))
     parameters = {
-        "tau_effect": coefficient(normal(0, spec.stage_spread * scale), ("covariate",)),
-        "xi_effect": coefficient(normal(0, 0.5 * scale), ("covariate",)),
-        "gammas": coefficient(normal(0, scale), ("basis", "covariate"), role="auxiliary"),
+        "tau_effect": coefficient(normal(0, spec.stage_spread * scale), ("covariate",), timing),
+        "xi_effect": coefficient(normal(0, 0.5 * scale), ("covariate",), speed),
+        "gammas": coefficient(normal(0, scale), ("basis", "covariate"), pattern, "auxiliary"),
     }
     hooks: dict[str, Formula] = {
-        "tau_centre": lambda tau_centre, x, tau_effect: tau_centre + _effect(x, tau_effect),
-        "xi_mean": lambda xi_mean, x, xi_effect: xi_mean + _effect(x, xi_effect),
+        "tau_centre": lambda tau_centre, x, tau_effect=ZERO: tau_centre + _effect(x, tau_effect),
+        "xi_mean": lambda xi_mean, x, xi_effect=ZERO: xi_mean + _effect(x, xi_effect),
         "space_shifts": _space_shifts,
     }
     shift_effect = Derived(
         lambda basis, gammas, metric: total(basis * gammas, "basis") / metric,
         ("covariate", FEATURE),
-        used=len(spec.outcomes) > 1,
+        used=pattern[:, None] & (len(spec.outcomes) > 1),
         advice=_ADVICE,
     )
     structure = Structure(
-        {"shift_effect": shift_effect},
+        {"shift_effect": shift_effect, "x": lambda x_known: x_known},
         hooks,
-        subject_data={"x": (("covariate",), lambda cohort: cohort.x)},
+        subject_data={"x_known": (("covariate",), lambda cohort: cohort.x)},
     )
     return Term("covariates", parameters, structure=structure)

@@ -9,7 +9,7 @@ from pmprog.model.declarations import Parameter, Structure, normal
 from pmprog.model.hazard import cumulative_hazard, observed_causes, quadrature
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
-from pmprog.model.terms.covariates import per_sd
+from pmprog.model.terms.covariates import acting_on, per_sd
 
 
 def _risk(hazard_sources: Any = 0, sources: Any = 0, hazard_effect: Any = 0, x: Any = 0) -> Expr:
@@ -33,18 +33,28 @@ def _level(
 def _likelihood(
     hazard_level: Expr,
     hazard_rate: Expr,
-    event_entry: Expr,
-    event_times: Expr,
+    event_entry: Any,
+    event_times: Any,
     event_weights: Expr,
     event_seen: Expr,
     event_avoided: Expr,
     mean_time: Expr,
+    piece_start: Any = None,
+    piece_end: Any = None,
 ) -> Expr:
-    """Survival from entry, times the hazard of the cause seen, summed over when it could be."""
-    entry, times = event_entry - mean_time, event_times - mean_time
+    """Survival from entry, times the hazard of the cause seen, summed over when it could be.
+
+    Under a treatment the log hazard is another line in each piece of time with a constant dose.
+    """
+    entry, times, dims = event_entry, event_times, ["cause"]
+    if piece_start is not None:
+        event_seen = event_seen * ((piece_start < times) & (times <= piece_end))
+        entry, times = (np.clip(t, piece_start, piece_end) for t in (entry, times))
+        dims.append("piece")
+    entry, times = entry - mean_time, times - mean_time
     happened = event_seen * (hazard_level + hazard_rate * times)
     avoided = event_avoided * cumulative_hazard(hazard_level, hazard_rate, entry, times)
-    return log_sum_exp(np.log(event_weights) + total(happened - avoided, "cause"), "node")
+    return log_sum_exp(np.log(event_weights) + total(happened - avoided, *dims), "node")
 
 
 def term(spec: Spec) -> Term | None:
@@ -57,7 +67,9 @@ def term(spec: Spec) -> Term | None:
         "hazard_rt": Parameter(normal(0, 1 / spec.stage_spread), each),
         "hazard_xi": Parameter(normal(0, 1), each),
         "hazard_sources": Parameter(normal(0, 1), ("cause", "source")),
-        "hazard_effect": Parameter(normal(0, per_sd(spec)), ("cause", "covariate")),
+        "hazard_effect": Parameter(
+            normal(0, per_sd(spec)), ("cause", "covariate"), acting_on(spec, "hazard")
+        ),
     }
     subject_data: dict[str, Any] = {
         "event_entry": ((), lambda cohort: cohort.events.entry),

@@ -1,0 +1,92 @@
+"""A treatment changes the rate of a subject's clock, shifts the features, or does both.
+
+Each effect is in proportion to the dose, and those of several treatments add up.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pmprog.compile import expressions as ex
+from pmprog.compile.arrays import Labelled
+from pmprog.compile.expressions import FEATURE, ONE, ZERO, Expr, total
+from pmprog.data.cohort import Cohort
+from pmprog.model.declarations import Formula, Parameter, Structure, normal
+from pmprog.model.definition import column
+from pmprog.model.dosing import DOSE, EXPOSURE, SUBJECT_DATA, Dosing
+from pmprog.model.spec import Spec
+from pmprog.model.term import Term
+
+_EACH = ("treatment",)
+
+
+def selectors(dim: str, count: int) -> dict[str, Labelled]:
+    """The constants of `weighted_columns`."""
+    return {f"{dim} {j}": Labelled(row, (dim,)) for j, row in enumerate(np.eye(count))}
+
+
+def weighted_columns(coefficients: Expr, dim: str, name: str, chosen: Any) -> Expr:
+    """The sum of some numbered columns, each times its own entry along `dim`."""
+    entries = {
+        j: total(coefficients * ex.data(f"{dim} {j}", dim), dim) for j in np.flatnonzero(chosen)
+    }
+    return sum((entry * column(name.format(j)) for j, entry in entries.items()), ZERO)
+
+
+def _hazard_level(
+    hazard_level: Expr,
+    hazard_rt: Expr,
+    xi: Expr,
+    piece_start: Expr,
+    piece_dose: Expr,
+    piece_exposure: Expr,
+    mean_time: Expr,
+    speed_ratio: Expr = ONE,
+    hazard_treatment: Expr = ZERO,
+) -> Expr:
+    """Within a piece the clock is a line in time, so the log hazard is one too."""
+    exposure = piece_exposure + piece_dose * (mean_time - piece_start)
+    gained = total((speed_ratio - 1) * exposure, "treatment")
+    direct = total(hazard_treatment * piece_dose, "treatment")
+    return hazard_level + hazard_rt * np.exp(xi) * gained + direct
+
+
+def _hazard_rate(
+    hazard_rate: Expr, hazard_rt: Expr, xi: Expr, piece_dose: Expr, speed_ratio: Expr = ONE
+) -> Expr:
+    return hazard_rate + hazard_rt * np.exp(xi) * total((speed_ratio - 1) * piece_dose, "treatment")
+
+
+def _read(spec: Spec, name: str, cohort: Cohort) -> np.ndarray:
+    return Dosing.of(spec.regimens, cohort).subject_data[name]
+
+
+def term(spec: Spec) -> Term | None:
+    if not (effects := spec.treatments):
+        return None
+    slows, relieves, on_hazard = np.array([(t.slows, t.relieves, t.hazard) for t in effects]).T
+    scale = np.array(spec.centres["logit_sd"]) if relieves.any() else 1.0
+    parameters = {
+        "speed_ratio": Parameter(normal(1, 1), _EACH, slows),
+        "relief": Parameter(normal(0, scale), (*_EACH, FEATURE), relieves[:, None]),
+        "hazard_treatment": Parameter(normal(0, 1), ("cause", *_EACH), on_hazard),
+    }
+    hooks: dict[str, Formula] = {
+        "since_entry": lambda since_entry, speed_ratio=ONE: (
+            since_entry + weighted_columns(speed_ratio - 1, "treatment", EXPOSURE, slows)
+        ),
+        "logit": lambda logit, relief=ZERO: (
+            logit - weighted_columns(relief, "treatment", DOSE, relieves)
+        ),
+    }
+    read = ["first_dose"]
+    if spec.causes and (slows | on_hazard).any():
+        hooks |= {"hazard_level": _hazard_level, "hazard_rate": _hazard_rate}
+        read = list(SUBJECT_DATA)
+    structure = Structure(
+        hooks=hooks,
+        constants=selectors("treatment", len(effects)),
+        subject_data={name: (SUBJECT_DATA[name], partial(_read, spec, name)) for name in read},
+    )
+    return Term("treatment", parameters, structure=structure)

@@ -1,0 +1,57 @@
+"""In a randomised trial, the mean course from entry may depart from the curve.
+
+The departure is a step after the first visit, as placebo and practice give, and a parabola. All
+arms share it, each on its own clock. So the control arm's course is free, and a treated arm follows
+that same course more slowly.
+"""
+
+import numpy as np
+
+from pmprog.compile.arrays import Labelled
+from pmprog.compile.expressions import FEATURE, ONE, Expr, total
+from pmprog.model.declarations import Derived, Formula, Parameter, Structure, normal
+from pmprog.model.definition import column
+from pmprog.model.dosing import TRIAL
+from pmprog.model.spec import Spec
+from pmprog.model.term import Term
+
+_EACH = (FEATURE,)
+
+
+def _logit(
+    logit: Expr,
+    trial_step: Expr,
+    trial_trend: Expr,
+    trial_bend: Expr,
+    first_dose: Expr,
+    is_arm: Expr,
+    speed_ratio: Expr = ONE,
+) -> Expr:
+    followed, share, square = map(column, TRIAL)
+    rate = 1 + total((speed_ratio - 1) * is_arm * first_dose, "treatment")
+    parabola = (trial_trend + 4 * trial_bend) * rate * share - 4 * trial_bend * rate**2 * square
+    return logit + trial_step * followed + parabola
+
+
+def _beside_slope(trial_trend_raw: Expr, slope: Expr) -> Expr:
+    """With the entry term the mean speed is free already, so only the other directions are."""
+    return trial_trend_raw - slope * total(trial_trend_raw * slope, FEATURE) / total(
+        slope**2, FEATURE
+    )
+
+
+def term(spec: Spec) -> Term | None:
+    if not spec.trial_length:
+        return None
+    scale = np.array(spec.centres["logit_sd"])
+    parameters = {
+        "trial_step": Parameter(normal(0, 0.25 * scale), _EACH),
+        "trial_trend_raw": Parameter(normal(0, 0.5 * scale), _EACH, role="auxiliary"),
+        "trial_bend": Parameter(normal(0, 0.25 * scale), _EACH),
+    }
+    trend: Formula = (
+        _beside_slope if "entry" in spec.extras else lambda trial_trend_raw: trial_trend_raw
+    )
+    is_arm = Labelled([treatment.randomised for treatment in spec.treatments], ("treatment",))
+    structure = Structure({"trial_trend": Derived(trend, _EACH)}, constants={"is_arm": is_arm})
+    return Term("trial_course", parameters, logit=_logit, structure=structure)
