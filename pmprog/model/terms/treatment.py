@@ -12,6 +12,7 @@ from pmprog.compile import expressions as ex
 from pmprog.compile.arrays import Labelled
 from pmprog.compile.expressions import FEATURE, ONE, ZERO, Expr, total
 from pmprog.data.cohort import Cohort
+from pmprog.data.grouping import trends
 from pmprog.model.declarations import Formula, Parameter, Structure, normal
 from pmprog.model.definition import column
 from pmprog.model.dosing import DOSE, EXPOSURE, SUBJECT_DATA, Dosing
@@ -58,6 +59,18 @@ def _hazard_rate(
     return hazard_rate + hazard_rt * np.exp(xi) * total((speed_ratio - 1) * piece_dose, "treatment")
 
 
+def _mean_dose(spec: Spec, cohort: Cohort) -> np.ndarray:
+    """(subject, treatment): the slope of the exposure over the subject's visits."""
+    exposures = (cohort.columns[EXPOSURE.format(j)] for j in range(len(spec.treatments)))
+    slopes = [trends(cohort.subject, cohort.time, x).slope for x in exposures]
+    return np.nan_to_num(np.column_stack(slopes), posinf=0, neginf=0)
+
+
+def _clock_rate(mean_dose: Expr, speed_ratio: Expr = ONE) -> Expr:
+    """The mean rate of a subject's clock, kept off zero. It affects the speed of sampling alone."""
+    return ((1 + total((speed_ratio - 1) * mean_dose, "treatment")) ** 2 + 0.04) ** 0.5
+
+
 def _read(spec: Spec, name: str, cohort: Cohort) -> np.ndarray:
     return Dosing.of(spec.regimens, cohort).subject_data[name]
 
@@ -85,8 +98,10 @@ def term(spec: Spec) -> Term | None:
         hooks |= {"hazard_level": _hazard_level, "hazard_rate": _hazard_rate}
         read = list(SUBJECT_DATA)
     structure = Structure(
+        formulas={"clock_rate": _clock_rate},
         hooks=hooks,
         constants=selectors("treatment", len(effects)),
-        subject_data={name: (SUBJECT_DATA[name], partial(_read, spec, name)) for name in read},
+        subject_data={name: (SUBJECT_DATA[name], partial(_read, spec, name)) for name in read}
+        | {"mean_dose": (_EACH, partial(_mean_dose, spec))},
     )
     return Term("treatment", parameters, structure=structure)
