@@ -34,9 +34,13 @@ class Groups:
 
     column: str
     labels: tuple[str, ...]
-    shares: tuple[float, ...]
+    sizes: tuple[int, ...]
     with_new: bool = False
     """Whether the model is for subjects of whom some are in other groups."""
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.divide(self.sizes, sum(self.sizes))
 
     def read(self, visits: pd.DataFrame) -> np.ndarray:
         """For each visit, the position of its subject's group, or `NEW`."""
@@ -45,12 +49,12 @@ class Groups:
 
 
 def learn_groups(visits: pd.DataFrame, name: str) -> Groups:
-    shares = _by_subject(visits, name).value_counts(normalize=True).sort_index()
-    if len(shares) < 2:
-        raise InputError(f"Group {name!r} is {shares.index[0]!r} for every subject. Leave it out.")
-    if len(shares) == visits["ID"].nunique():
+    sizes = _by_subject(visits, name).value_counts().sort_index()
+    if len(sizes) < 2:
+        raise InputError(f"Group {name!r} is {sizes.index[0]!r} for every subject. Leave it out.")
+    if len(sizes) == visits["ID"].nunique():
         raise InputError(
             f"Group {name!r} is different for every subject, so its offsets cannot be told from "
             "the subjects' own. Give a column that subjects share, such as their site."
         )
-    return Groups(name, tuple(shares.index), tuple(shares.tolist()))
+    return Groups(name, tuple(sizes.index), tuple(sizes.tolist()))

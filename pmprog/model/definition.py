@@ -142,10 +142,17 @@ class Definition:
         return {name: self.scope.call(variable.formula) for name, variable in declared.items()}
 
     @cached_property
-    def log_priors(self) -> dict[str, Expr]:
+    def potentials(self) -> dict[str, Expr]:
         """By term, what it adds to the parameters' own priors."""
         given = {term.name: term.structure and term.structure.log_prior for term in self.terms}
         return {name: self.scope.call(formula) for name, formula in given.items() if formula}
+
+    @cached_property
+    def log_priors(self) -> dict[str, Expr]:
+        """The same in the working variables. A term whose change to those has a Jacobian that is
+        not constant gives its logarithm as the formula `<term>_log_jacobian`."""
+        names = (f"{term.name}_log_jacobian" for term in self.terms if term.structure)
+        return self.potentials | {name: self.scope[name] for name in names if name in self.scope}
 
     @cached_property
     def logit(self) -> Expr:

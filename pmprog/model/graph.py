@@ -41,7 +41,7 @@ def build_graph(spec: Spec, cohort: Cohort) -> pm.Model:
         for name, measurement in model.measurements.items():
             observe = _observe if measurement.stands_alone else _observe_in_order
             observe(name, measurement, tensors, cohort)
-        for name, formula in (model.likelihoods | model.log_priors).items():
+        for name, formula in (model.likelihoods | model.potentials).items():
             pm.Potential(name, tensors.by_subject(formula).array)
     return graph
 

@@ -60,14 +60,14 @@ def log_likelihood(subjects: Subjects, idata: xr.DataTree) -> xr.Dataset:
 def _allowed(
     model: Definition, drawn: xr.Dataset, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The positions of `count` draws, chosen by the `log_priors`, which PyMC's draws ignore.
+    """The positions of `count` draws, chosen by the `potentials`, which PyMC's draws ignore.
 
     Those are passed over in which a heavy tail, as of a Cauchy on a logarithm, overflows.
     """
     values = {str(name): x.values[0] for name, x in drawn.data_vars.items()}
     evaluate = model.evaluator(values)
     with np.errstate(all="ignore"):
-        log_weights = sum(evaluate(formula).along([DRAW]) for formula in model.log_priors.values())
+        log_weights = sum(evaluate(formula).along([DRAW]) for formula in model.potentials.values())
         for x in (*values.values(), evaluate(model.scope["slope"]).along([DRAW, FEATURE])):
             log_weights = np.where(
                 (np.abs(x) < _HUGE).reshape(len(x), -1).all(1), log_weights, -np.inf
