@@ -211,7 +211,8 @@ def compare(args: Namespace) -> None:
 def trial(args: Namespace) -> None:
     model, entry = _open(args), dict(args.entry or ())
     _reserve_files(args)
-    plan = pmprog.plan_trial(model, **arguments(pmprog.plan_trial, vars(args)) | {"entry": entry})
+    own = {"entry": entry, "outcome": args.outcome if args.outcome[1:] else args.outcome[0]}
+    plan = pmprog.plan_trial(model, **arguments(pmprog.plan_trial, vars(args)) | own)
     if args.out:
         _emit(plan.tradeoff, args.out)
     print(plan)

@@ -300,7 +300,13 @@ def trial(parser: ArgumentParser) -> None:
     _saved(parser)
     add = parser.add_argument_group("the trial").add_argument
     number = partial(add, type=float, metavar="X")
-    add("--outcome", required=True, metavar="FEATURE", help="its change is the endpoint")
+    add(
+        "--outcome",
+        required=True,
+        action="append",
+        metavar="FEATURE",
+        help="its change is the endpoint; repeat it for a composite",
+    )
     number("--duration", required=True, help="from randomisation, in the model's unit of time")
     number("--slowing", help="the fraction by which treatment slows progression (default: 0.25)")
     add("--schedule", type=numbers, metavar="1,2", help="follow-up times (default: four)")
@@ -315,7 +321,8 @@ def trial(parser: ArgumentParser) -> None:
     number("--power", help="default: 0.8")
     number("--alpha", help="two-sided (default: 0.05)")
     number("--allocation", help="treated subjects for each on placebo (default: 1)")
-    add("--analysis", choices=("ancova", "mmrm"), help="default: ancova")
+    add("--analysis", choices=("ancova", "mmrm", "progression"), help="default: ancova")
+    add("--prognostic", action="store_const", const=True, help="adjust for the forecast decline")
     number("--enrichment", help="enrol this share of the eligible: those forecast to decline most")
     add("--screening", action="append", metavar="FEATURE", help="one that the forecast may use")
     add("--rebaseline", action=BooleanOptionalAction, help="measure the baseline afresh (default)")

@@ -85,6 +85,7 @@ def term(spec: Spec) -> Term | None:
         "relief": Parameter(normal(0, scale), (*_EACH, FEATURE), relieves[:, None]),
         "hazard_treatment": Parameter(normal(0, 1), ("cause", *_EACH), on_hazard),
     }
+    parameters = {name: p for name, p in parameters.items() if p.used.any()}
     hooks: dict[str, Formula] = {
         "since_entry": lambda since_entry, speed_ratio=ONE: (
             since_entry + weighted_columns(speed_ratio - 1, "treatment", EXPOSURE, slows)

@@ -1,11 +1,13 @@
 """Simulated candidates, and their course in each arm."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pmprog.model.columns import simulated_columns
+from pmprog.model.dosing import Dosing
 from pmprog.model.families import family_of
 from pmprog.results.population import Population
 from pmprog.results.prediction import Path, Prediction
@@ -14,7 +16,7 @@ from pmprog.studies.trial.protocol import Protocol
 
 
 class Course(NamedTuple):
-    """The outcome of the same candidates in both arms, in the user's units."""
+    """An outcome of the same candidates in both arms, in the user's units."""
 
     values: np.ndarray
     """(arm, candidate, visit): placebo then treatment; the baseline, then each analysed visit."""
@@ -38,13 +40,15 @@ class Candidates:
     """All that the trial knows of them: `TIME`, the covariates and the screening values."""
     ranks: np.ndarray
     """(candidate, column): how high their values are in the columns that terms read."""
+    dose: float = 0.0
+    """1 in the treated arm, from just after screening."""
 
     def __len__(self) -> int:
         return len(self.seen["TIME"])
 
     def take(self, rows: np.ndarray) -> "Candidates":
         seen = {name: column[rows] for name, column in self.seen.items()}
-        return Candidates(self.population, self.traits.take(rows), seen, self.ranks[rows])
+        return replace(self, traits=self.traits.take(rows), seen=seen, ranks=self.ranks[rows])
 
     def _predict(self, feature: str, elapsed: np.ndarray | float) -> Prediction:
         """By (time, candidate), for times since screening that broadcast to that shape."""
@@ -52,6 +56,7 @@ class Candidates:
         traits = self.traits.with_columns(
             simulated_columns(spec.columns, self.ranks, np.any(elapsed))
         )
+        traits = replace(traits, dosing=Dosing.steady(traits.entry, np.array([self.dose])))
         return self.population.predict(spec.position(feature), traits, self.seen["TIME"] + elapsed)
 
     def logit(self, feature: str) -> np.ndarray:
@@ -84,18 +89,35 @@ def screening_value(people: Candidates, feature: str, rng: np.random.Generator) 
     return people.seen[feature] if feature in people.seen else people.measure(feature, rng)[0]
 
 
-def follow(people: Candidates, protocol: Protocol, rng: np.random.Generator) -> Course:
-    """Treatment slows the disease's clock from randomisation. It leaves the hazards alone."""
-    name, spec, times = protocol.outcome, people.population.spec, protocol.analysed[:, None]
+def _feature_course(
+    people: Candidates, name: str, protocol: Protocol, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `values` and the `benefit` of a `Course`, for one feature."""
+    spec, times = people.population.spec, protocol.analysed[:, None]
     baseline = (
         people.measure(name, rng) if protocol.rebaseline else screening_value(people, name, rng)
     )
-    clocks, seed = (times, (1 - protocol.slowing) * times), rng.integers(2**63)
-    arms = [people.measure(name, np.random.default_rng(seed), clock) for clock in clocks]
+    both, seed = (people, replace(people, dose=1.0)), rng.integers(2**63)
+    arms = [arm.measure(name, np.random.default_rng(seed), times) for arm in both]
     # A score's mean is its curve. A continuous value's is not, near a limit, but there the shared
     # seed gives both arms the same noise.
     discrete = family_of(spec.outcomes[spec.position(name)]).discrete
-    curves = (people.noiseless(name, np.random.default_rng(seed), clock) for clock in clocks)
+    curves = (arm.noiseless(name, np.random.default_rng(seed), times) for arm in both)
     placebo, treated = curves if discrete else arms
-    values = np.stack([np.vstack([baseline, arm]).T for arm in arms])
-    return Course(values, (treated - placebo).T, people.alive(times, rng).T)
+    return np.stack([np.vstack([baseline, arm]).T for arm in arms]), (treated - placebo).T
+
+
+def follow(
+    people: Candidates, names: Iterable[str], protocol: Protocol, rng: np.random.Generator
+) -> dict[str, Course]:
+    """Treatment slows the disease's clock from randomisation. It leaves the hazards alone."""
+    courses = {name: _feature_course(people, name, protocol, rng) for name in names}
+    alive = people.alive(protocol.analysed[:, None], rng).T
+    return {name: Course(*course, alive) for name, course in courses.items()}
+
+
+def outcome_course(courses: Mapping[str, Course], protocol: Protocol) -> Course:
+    return next(iter(courses.values()))._replace(
+        values=protocol.score(lambda name: courses[name].values),
+        benefit=protocol.score(lambda name: courses[name].benefit),
+    )

@@ -28,7 +28,7 @@ def seen_at(spec: Spec, cohort: Cohort, visits: np.ndarray) -> dict[str, np.ndar
 def observed_change(spec: Spec, cohort: Cohort, protocol: Protocol) -> Observed:
     """From a first visit that meets the criterion to the visit nearest the trial's duration."""
     seen = seen_at(spec, cohort, np.arange(len(cohort.time)))
-    first, values = cohort.bounds[cohort.subject], seen[protocol.outcome]
+    first, values = cohort.bounds[cohort.subject], protocol.score(seen.__getitem__)
     change, elapsed = values - values[first], cohort.time - cohort.time[first]
     miss = np.abs(elapsed / protocol.duration - 1).round(9)
     rows = np.flatnonzero(protocol.admits(seen)[first] & ~np.isnan(change) & (miss <= WINDOW))
@@ -38,9 +38,11 @@ def observed_change(spec: Spec, cohort: Cohort, protocol: Protocol) -> Observed:
 
 
 def imitated_change(
-    people: Candidates, outcome: str, elapsed: np.ndarray, rng: np.random.Generator
+    people: Candidates, protocol: Protocol, elapsed: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Survivors' change, measured as the cohort's is: from the screening value, after its gaps."""
     gaps = rng.choice(elapsed, (1, len(people)))
-    change = people.measure(outcome, rng, gaps) - screening_value(people, outcome, rng)
+    change = protocol.score(
+        lambda name: people.measure(name, rng, gaps) - screening_value(people, name, rng)
+    )
     return change[people.alive(gaps, rng)]

@@ -13,8 +13,10 @@ from pmprog.studies.trial.plan import TrialPlan
 from pmprog.studies.trial.protocol import (
     ANALYSES,
     Protocol,
+    check_pooled,
     criterion,
     follow_up,
+    outcome_weights,
     screened_features,
     within,
 )
@@ -26,7 +28,7 @@ _LARGEST = 10_000_000
 
 def plan_trial(
     fit: Fit,
-    outcome: str,
+    outcome: str | Sequence[str] | Mapping[str, float],
     duration: float,
     *,
     slowing: float = 0.25,
@@ -37,6 +39,7 @@ def plan_trial(
     alpha: float = 0.05,
     allocation: float = 1.0,
     analysis: str = "ancova",
+    prognostic: bool = False,
     enrichment: float | None = None,
     screening: Sequence[str] | None = None,
     rebaseline: bool = True,
@@ -47,7 +50,8 @@ def plan_trial(
 
     Args:
         fit: A fitted, published or imported model.
-        outcome: The feature whose change from baseline is the endpoint.
+        outcome: The feature whose change from baseline is the endpoint. For a composite, a list of
+            features, which are averaged on the model's scale, or a dict of their weights.
         duration: From randomisation to the last visit, in the units of `TIME`.
         slowing: The fraction by which treatment slows progression from randomisation.
         schedule: Follow-up times from randomisation; by default four, evenly spaced. The baseline
@@ -59,7 +63,10 @@ def plan_trial(
         power: The wanted chance of a significant result.
         alpha: The two-sided significance level.
         allocation: Treated subjects for each one on placebo.
-        analysis: `"ancova"` on the completers' change, or `"mmrm"` on every visit.
+        analysis: `"ancova"` on the completers' change, `"mmrm"` on every visit, or
+            `"progression"` for this model with a randomised `Treatment`, on every feature.
+        prognostic: Whether the ANCOVA or MMRM also adjusts for the decline that is forecast at
+            screening.
         enrichment: Enrol only this share of the eligible: those forecast to decline most.
         screening: The features that the forecast may use; by default all. It always has `TIME`,
             the covariates and the features in `entry`.
@@ -75,7 +82,7 @@ def plan_trial(
         raise InputError(f"analysis must be one of {list(ANALYSES)}; got {analysis!r}.")
     spec, ranges = fit.spec, criterion(entry, fit.spec)
     protocol = Protocol(
-        outcome=spec.names[spec.position(outcome)],
+        weights=outcome_weights(outcome, spec),
         schedule=follow_up(schedule, positive("duration", duration)),
         slowing=within("slowing", slowing, 0.01, 1),
         entry=ranges,
@@ -87,7 +94,10 @@ def plan_trial(
         enrichment=1.0 if enrichment is None else within("enrichment", enrichment, 0.05, 1),
         screening=screened_features(screening, ranges, spec),
         rebaseline=bool(rebaseline),
+        prognostic=bool(prognostic),
     )
+    if protocol.analysis == "progression":
+        check_pooled(protocol, spec)
     fraction("prob", prob)
     rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
     fit.warn_if_unconverged()
@@ -95,12 +105,15 @@ def plan_trial(
     if observed and len(observed.change) < 2:
         observed = None
     with single_blas_thread():  # the matrices are too small to share out
-        simulated = simulate_trials(Clinic.like(fit, rng), protocol, observed, rng)
+        simulated = simulate_trials(
+            Clinic.like(fit, rng, protocol.slowing), protocol, observed, rng
+        )
     plan = TrialPlan(fit, protocol, simulated, observed, prob)
     if not 0 < plan.n <= _LARGEST:
         raise InputError(
             f"No trial of up to {_LARGEST:,} subjects would show this effect: after {duration:g} "
-            f"{spec.timing.unit} the arms hardly differ in {outcome!r}, or hardly anyone is left. "
-            "Check that duration is in the units of TIME, and that entry leaves room to worsen."
+            f"{spec.timing.unit} the arms hardly differ in {protocol.outcome!r}, or hardly "
+            "anyone is left. Check that duration is in the units of TIME, and that entry leaves "
+            "room to worsen."
         )
     return plan

@@ -1,7 +1,7 @@
 """What the trial will do, and the checks on it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -17,15 +17,20 @@ ANALYSES = {
     "ancova": "ANCOVA of the completers' change from baseline, adjusted for baseline",
     "mmrm": "a mixed model for repeated measures (MMRM: unstructured covariance, arm and baseline "
     "by visit), contrasting the arms at the last visit",
+    "progression": "the progression model with a randomised Treatment, which tests the speed ratio "
+    "on every feature and visit",
 }
 MOST_VISITS = 24
+MOST_POOLED = 100
+"""The most values of one subject that a plan for the progression analysis can take."""
 
 
 @dataclass(frozen=True)
 class Protocol:
     """The arguments of `plan_trial`, checked and with their defaults filled in."""
 
-    outcome: str
+    weights: dict[str, float]
+    """The outcome is the sum of these features, each in its own units and times its weight."""
     schedule: tuple[float, ...]
     """Follow-up times from randomisation. The last is the duration."""
     slowing: float
@@ -39,6 +44,24 @@ class Protocol:
     """The share of the eligible who are enrolled: 1 without enrichment."""
     screening: tuple[str, ...]
     rebaseline: bool
+    prognostic: bool = False
+
+    @property
+    def outcome(self) -> str:
+        """Its name."""
+        if list(self.weights.values()) == [1]:
+            return next(iter(self.weights))
+        return " + ".join(f"{w:.3g} {name}" for name, w in self.weights.items()).replace(
+            "+ -", "- "
+        )
+
+    def score(self, values: Callable[[str], Any]) -> Any:
+        """The outcome, given a function from a feature's name to its values."""
+        return sum(weight * values(name) for name, weight in self.weights.items())
+
+    def worsening(self, spec: Spec) -> float:
+        """1 if the outcome rises with the disease, and -1 if it falls."""
+        return float(np.sign(self.score(lambda name: spec.outcomes[spec.position(name)].span)))
 
     @property
     def duration(self) -> float:
@@ -47,7 +70,7 @@ class Protocol:
     @property
     def analysed(self) -> np.ndarray:
         """The follow-up times that the analysis uses."""
-        return np.array(self.schedule if self.analysis == "mmrm" else self.schedule[-1:])
+        return np.array(self.schedule if self.analysis != "ancova" else self.schedule[-1:])
 
     @property
     def arms(self) -> np.ndarray:
@@ -67,6 +90,42 @@ def within(name: str, value: Any, low: float, high: float) -> float:
     if not low <= finite(name, value) <= high:
         raise InputError(f"{name} must be a fraction from {low:g} to {high:g}; got {value!r}.")
     return float(value)
+
+
+def outcome_weights(outcome: Any, spec: Spec) -> dict[str, float]:
+    """From a feature, a list of them, or a dict of weights by feature.
+
+    A list stands for the mean on the model's scale, where each feature rises from best to worst.
+    """
+    spans = {each.name: each.span for each in spec.outcomes}
+    if not isinstance(outcome, Mapping | list | tuple):
+        return {spec.names[spec.position(outcome)]: 1.0}
+    names = [spec.names[spec.position(name)] for name in outcome]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"A composite outcome names each feature once; got {outcome!r}.")
+    if not isinstance(outcome, Mapping):
+        return {name: 1 / (len(names) * spans[name]) for name in names}
+    weights = {name: finite(f"The weight of {name!r}", outcome[name]) for name in names}
+    if {np.sign(weight * spans[name]) for name, weight in weights.items()} not in ({1}, {-1}):
+        raise InputError(
+            f"In outcome={outcome!r}, worsening in one feature would cancel that in another, or "
+            "count for nothing. Give a feature that falls the opposite sign to one that rises."
+        )
+    return weights
+
+
+def check_pooled(protocol: Protocol, spec: Spec) -> None:
+    """What the progression analysis cannot be planned with."""
+    if protocol.prognostic:
+        raise InputError(
+            "prognostic=True is for 'ancova' and 'mmrm'. The progression model already takes in "
+            "every feature's baseline."
+        )
+    if (values := len(spec.names) * (1 + len(protocol.schedule))) > MOST_POOLED:
+        raise InputError(
+            f"analysis='progression' can be planned for up to {MOST_POOLED} values a subject, and "
+            f"these features and visits make {values}. Give a schedule with fewer visits."
+        )
 
 
 def follow_up(schedule: Any, duration: float) -> tuple[float, ...]:

@@ -33,14 +33,18 @@ def _hats(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
 
 
 def _truths(people: Candidates, protocol: Protocol) -> dict[str, np.ndarray]:
-    spec, name = people.population.spec, protocol.outcome
-    outcome, stage = spec.outcomes[spec.position(name)], people.logit(name)
-    change = people.curve(name, protocol.duration) - people.curve(name)
+    spec = people.population.spec
+
+    def stage(name: str) -> np.ndarray:
+        logit = people.logit(name)[0]
+        return logit if spec.linear[spec.position(name)] else logit.clip(-6, 6)
+
+    change = protocol.score(lambda name: people.curve(name, protocol.duration) - people.curve(name))
     return {
-        "stage": (stage if outcome.linear else stage.clip(-6, 6))[0],
+        "stage": np.mean([stage(name) for name in protocol.weights], 0),
         "rt": np.arcsinh(people.traits.rt(people.seen["TIME"]) / spec.timing.spread)[0],
         "xi": people.traits.xi[0],
-        "decline": np.sign(outcome.span) * change[0],
+        "decline": protocol.worsening(spec) * change[0],
     }
 
 

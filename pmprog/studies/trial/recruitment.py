@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pmprog.data.treatments import Regimen, Treatment
 from pmprog.fit import Fit
 from pmprog.model.spec import Spec
 from pmprog.results.arrival import entry_times
@@ -21,6 +22,25 @@ def background(spec: Spec, time: np.ndarray, x: np.ndarray) -> dict[str, np.ndar
     return {"TIME": time, **dict(zip(spec.coords["covariate"], raw.T, strict=True))}
 
 
+def with_planned_treatment(population: Population, slowing: float) -> Population:
+    """The model with the trial's treatment, in place of any that it was fitted with."""
+    spec = population.spec
+    regimen = Regimen(Treatment("arm", "slowing", randomised=True), arms=(0.0, 1.0))
+    own = tuple(
+        replace(t, name=f"own {t.name}") if t.name == "treatment" else t for t in spec.user_terms
+    )
+    fitted = [
+        name
+        for term in population.model.terms
+        if term.structure and term.name == "treatment"
+        for name in term.parameters
+    ]
+    priors = {name: x for name, x in spec.priors.items() if name not in fitted}
+    values = {name: x for name, x in population.values.items() if name not in fitted}
+    values["speed_ratio"] = np.full((len(population), 1), 1 - slowing)
+    return Population(replace(spec, regimens=(regimen,), user_terms=own, priors=priors), values)
+
+
 @dataclass(frozen=True)
 class Clinic:
     """A source of new subjects who resemble the cohort at its first visits."""
@@ -32,10 +52,10 @@ class Clinic:
     """Without it, when someone comes is unrelated to their disease."""
 
     @classmethod
-    def like(cls, fit: Fit, rng: np.random.Generator) -> "Clinic":
+    def like(cls, fit: Fit, rng: np.random.Generator, slowing: float = 0.0) -> "Clinic":
         covariates = fit.spec.covariates
         x = covariates.design(covariates.sample(_PROFILES, rng)) if covariates else np.zeros((1, 0))
-        return cls(fit.population, x, fit.arrival)
+        return cls(with_planned_treatment(fit.fully_known, slowing), x, fit.arrival)
 
     def screen(
         self, protocol: Protocol, draws: int, n: int, rng: np.random.Generator

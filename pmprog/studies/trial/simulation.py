@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pmprog.errors import InputError
-from pmprog.studies.trial.analysis import Contrast, Sums, contrast, group_sums
-from pmprog.studies.trial.candidates import Candidates, follow
+from pmprog.studies.trial.analysis import Contrast, Sums, contrast, group_sums, pooled_contrast
+from pmprog.studies.trial.candidates import Candidates, Course, follow, outcome_course
 from pmprog.studies.trial.observed import Observed, imitated_change
 from pmprog.studies.trial.protocol import Protocol
 from pmprog.studies.trial.ranking import learn_ranking, top_cutoffs
@@ -85,6 +85,30 @@ def _pilot(
     return people, found / screened
 
 
+def _analysed(
+    people: Candidates,
+    followed: list[str],
+    protocol: Protocol,
+    forecast: np.ndarray,
+    cutoffs: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[Contrast, np.ndarray]:
+    """The analysis, and how many it has: by all or a half, and by level of enrichment."""
+    group = np.searchsorted(-cutoffs, -forecast) + len(cutoffs) * (np.arange(len(people)) % 2)
+
+    def nested_sums(courses: list[Course], score: np.ndarray | None = None) -> Sums:
+        return Sums(*map(_nested, group_sums(courses, group, 2 * len(cutoffs), score)))
+
+    courses = follow(people, followed, protocol, rng)
+    sums = nested_sums(
+        [outcome_course(courses, protocol)], forecast if protocol.prognostic else None
+    )
+    found = contrast(sums, protocol)
+    if protocol.analysis == "progression":
+        found = pooled_contrast(found, nested_sums(list(courses.values())), protocol)
+    return found, sums.size
+
+
 def simulate_trials(
     clinic: Clinic, protocol: Protocol, observed: Observed | None, rng: np.random.Generator
 ) -> Simulated:
@@ -100,7 +124,9 @@ def simulate_trials(
     shares = np.unique([*np.arange(1, 11) / 10, protocol.enrichment])
     cutoffs = top_cutoffs(np.concatenate([ranking(people.seen) for people in pilot]), shares)
 
-    each = 3 + len(protocol.screening) + 3 * len(protocol.analysed)
+    pools = protocol.analysis == "progression"
+    followed = clinic.population.spec.names if pools else list(protocol.weights)
+    each = 3 + len(protocol.screening) + 3 * len(protocol.analysed) * len(followed)
     affordable = _BUDGET / (each + (2 + len(protocol.entry)) / passing)
     draws = int(np.clip(affordable / _PER_DRAW, *_DRAWS))
     screened = int(min(affordable / draws, _PER_DRAW) / passing)
@@ -108,16 +134,12 @@ def simulate_trials(
     for people in clinic.screen(protocol, draws, screened, rng):
         if len(people) < 2:  # nobody is eligible under this draw
             continue
-        band = np.searchsorted(-cutoffs, -ranking(people.seen))
-        group = band + len(shares) * (np.arange(len(people)) % 2)
-        sums = Sums(
-            *map(_nested, group_sums(follow(people, protocol, rng), group, 2 * len(shares)))
-        )
-        contrasts.append(contrast(sums, protocol))
-        counts.append(sums.size * [[1], [2], [2]])
+        analysed, size = _analysed(people, followed, protocol, ranking(people.seen), cutoffs, rng)
+        contrasts.append(analysed)
+        counts.append(size * [[1], [2], [2]])
         if observed:
             few = people.take(np.arange(min(len(people), _PER_DRAW // 4)))
-            imitated.append(imitated_change(few, protocol.outcome, observed.elapsed, rng))
+            imitated.append(imitated_change(few, protocol, observed.elapsed, rng))
     found = Contrast(*map(np.array, zip(*contrasts, strict=True)))
     exact = len(clinic.population) == 1
     enrolled = _without_noise(np.maximum(counts, 0.5) / screened, exact)

@@ -89,15 +89,18 @@ class TrialSizes:
         One row for each `ID`: `eligible`, `forecast_decline` over the trial, and `enrol`.
         """
         spec, protocol = self.fit.spec, self.protocol
-        people, k = self.fit.personalize(visits, seed=seed), spec.position(protocol.outcome)
-        population, traits, cohort = people.population, people.traits, people.cohort
-        start, end = (
-            population.predict(k, traits, cohort.last_time + elapsed)
-            .curve.clip(*spec.outcomes[k].valid)
-            .mean(0)
-            for elapsed in (0, protocol.duration)
-        )
-        decline = np.sign(spec.outcomes[k].span) * (end - start)
+        people = self.fit.personalize(visits, seed=seed)
+        population, traits, cohort = people.population, people.traits.untreated(), people.cohort
+
+        def change(name: str) -> np.ndarray:
+            k = spec.position(name)
+            start, end = (
+                population.predict(k, traits, cohort.last_time + elapsed).curve
+                for elapsed in (0, protocol.duration)
+            )
+            return (end.clip(*spec.outcomes[k].valid) - start.clip(*spec.outcomes[k].valid)).mean(0)
+
+        decline = protocol.worsening(spec) * protocol.score(change)
         eligible = protocol.admits(seen_at(spec, cohort, cohort.bounds[1:] - 1))
         enrol = eligible & ~(decline < self.tradeoff["cutoff"].loc[protocol.enrichment])
         return pd.DataFrame(

@@ -32,7 +32,8 @@ def _design(plan: TrialSizes) -> str:
         f"{row['n_placebo']:,.0f} to placebo; {p.allocation:g}:1) for {percent(p.power)} power to "
         f"detect a {percent(p.slowing)} slowing of progression in {p.outcome} over {p.duration:g} "
         f"{plan.fit.spec.timing.unit}, at a two-sided alpha of {p.alpha:g}. The analysis is "
-        f"{ANALYSES[p.analysis]}{f' (visits at {visits})' if p.analysis == 'mmrm' else ''}. "
+        f"{ANALYSES[p.analysis]}{f' (visits at {visits})' if p.analysis != 'ancova' else ''}"
+        f"{', adjusted also for the decline forecast at screening' if p.prognostic else ''}. "
         f"Entry: {entry or 'no criterion'}. The baseline is "
         f"{'measured afresh after screening' if p.rebaseline else 'the screening value'}. "
         f"Drop-out is {percent(p.dropout)}"
@@ -82,6 +83,8 @@ def _caveats(plan: TrialSizes) -> str:
         if len(fit.population) > 1
         else "The model holds point estimates, so the sizes have no intervals."
     ]
+    if plan.protocol.analysis == "progression":
+        notes.append("The progression model's power is taken as that of the best linear test.")
     followed = (fit.spec.timing.visits - 1) * fit.spec.timing.gap
     if fit.diagnostics and plan.protocol.duration > followed:  # an imported model does not know it
         notes.append(f"The trial outlasts the cohort's mean follow-up, which is {followed:.3g}.")
