@@ -36,6 +36,7 @@ def pbcseq():
         "status": raw["status"],
         "sex": raw["sex"],
         "age": raw["age"],
+        "trt": raw["trt"],
         **{name: raw[name].clip(min(ends), max(ends)) for name, ends in PBC_ENDS.items()},
     }
     return read_visits(pd.DataFrame(table))

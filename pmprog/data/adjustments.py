@@ -72,4 +72,4 @@ def learn_adjustment(
         first = coding.design(table[~table.index.duplicated()]).mean(0) + coding.mean
     except InputError as error:
         raise _reworded(error, features) from None
-    return Adjustment(features, coding, labels, tuple(first.round(12).tolist()))
+    return Adjustment(features, coding, labels, tuple((first.round(12) + 0.0).tolist()))

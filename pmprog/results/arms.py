@@ -11,8 +11,8 @@ from pmprog.errors import InputError
 from pmprog.model.dosing import RECORDED
 from pmprog.model.spec import Spec
 
-WINDOW = 0.25
-"""How far a visit may lie from the horizon, as a share of it."""
+_WINDOW = 0.25
+"""How far a visit may lie from the horizon, as a share of it. Half the usual gap is a limit too."""
 _MOST_TIMES = 12
 
 
@@ -34,13 +34,12 @@ def _planned_times(elapsed: np.ndarray, gap: float) -> np.ndarray:
     return (gap * np.maximum(np.round(elapsed / gap), elapsed > 0)).round(9)
 
 
-def _ancova(cells: pd.DataFrame, arms: list[str], horizon: float, prob: float) -> pd.DataFrame:
+def _ancova(cells: pd.DataFrame, arms: list[str], reach: float, prob: float) -> pd.DataFrame:
     """For one feature. An arm's row is empty if too few subjects have both values."""
     from scipy.special import stdtr, stdtrit
 
-    miss = (cells["elapsed"] / horizon - 1).abs().round(9)
     last = (
-        cells.loc[miss[miss <= WINDOW].sort_values(kind="stable").index].groupby("subject").first()
+        cells[cells["miss"] <= reach].sort_values("miss", kind="stable").groupby("subject").first()
     )
     both = last.join(
         cells[cells["elapsed"] == 0].groupby("subject")["value"].mean().rename("first")
@@ -54,8 +53,8 @@ def _ancova(cells: pd.DataFrame, arms: list[str], horizon: float, prob: float) -
     if (dof := len(x) - x.shape[1]) > 0 and np.linalg.matrix_rank(x) == x.shape[1]:
         effect, squares, *_ = np.linalg.lstsq(x, both["value"].to_numpy())
         effect, error = effect[:-2], np.sqrt(squares / dof * np.diag(np.linalg.inv(x.T @ x)))[:-2]
-        reach, p = stdtrit(dof, (1 + prob) / 2) * error, 2 * stdtr(dof, -np.abs(effect / error))
-        table.loc[treated] = np.column_stack([effect, effect - reach, effect + reach, p])
+        half, p = stdtrit(dof, (1 + prob) / 2) * error, 2 * stdtr(dof, -np.abs(effect / error))
+        table.loc[treated] = np.column_stack([effect, effect - half, effect + half, p])
     return table.assign(n=len(both))
 
 
@@ -72,10 +71,11 @@ def observed_arms(spec: Spec, cohort: Cohort | None, horizon: float, prob: float
     elapsed = (cohort.time - cohort.first_time[cohort.subject]).round(9)
     time = _planned_times(elapsed, spec.timing.gap)
     visits = pd.DataFrame({"subject": cohort.subject, "arm": arm, "elapsed": elapsed, "time": time})
+    visits["miss"], reach = np.abs(elapsed - horizon), min(_WINDOW * horizon, spec.timing.gap / 2)
     means, tests = {}, {}
     for outcome, y in zip(spec.outcomes, cohort.y.T, strict=True):
         cells = visits.assign(value=outcome.to_user(y)).dropna()
         each = cells.groupby(["arm", "time", "subject"])["value"].mean().groupby(["arm", "time"])
         means[outcome.name] = each.agg(n="size", mean="mean", se="sem")
-        tests[outcome.name] = _ancova(cells, regimen.arm_names, horizon, prob).rename_axis("arm")
+        tests[outcome.name] = _ancova(cells, regimen.arm_names, reach, prob).rename_axis("arm")
     return ObservedArms(*(pd.concat(tables, names=["feature"]) for tables in (means, tests)))
