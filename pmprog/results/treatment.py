@@ -43,6 +43,11 @@ def assumptions(spec: Spec) -> list[str]:
         if treatment.effect != "both":
             other = "relief would read as slowing" if treatment.slows else "its speed ratio is 1"
             lines.append(f"{name} is assumed to give {treatment.effect} alone, so {other}.")
+    if spec.trial_length and not {"own_slopes", "drift"} <= set(spec.extras):
+        lines.append(
+            "The model lacks own_slopes or drift, so each subject is assumed to follow a smooth "
+            "curve. Real patients seldom do, and the intervals can then be much too narrow."
+        )
     return lines
 
 

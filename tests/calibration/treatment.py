@@ -59,7 +59,7 @@ def usual_tests(visits):
     """Whether ANCOVA and the repeated-measures model reject, on `y0` at the last visit."""
     wide = visits.pivot(index=["ID", "arm"], columns="TIME", values="y0")
     baseline, change = wide[0].to_numpy(), wide.sub(wide[0], axis=0).to_numpy()[:, 1:]
-    x = np.c_[wide.index.get_level_values("arm"), baseline, np.ones(len(wide))][None]
+    x = np.c_[np.ones(len(wide)), wide.index.get_level_values("arm"), baseline][None]
     y, seen = np.nan_to_num(change)[None], ~np.isnan(change)[None]
     scores = {"ANCOVA": ancova(x, y[..., -1:], seen[..., -1:]), "MMRM": mmrm(x, y, seen)}
     dof = seen[..., -1].sum() - 3
@@ -228,11 +228,13 @@ CHECKS = [recovery, no_effect, splits, power, medication, nuisance, offset, inco
 CHECKS += [real_arm, cost]
 
 
-def main(runs=200, jobs=-1, model="trial", checks=()):
+def main(runs=200, jobs=-1, model=None, checks=()):
+    """By default real cohorts get the six terms, and simulated ones the two that they need."""
     for check in (check for check in CHECKS if check.__name__ in checks or not checks):
         print(f"\n{check.__name__}: {check.__doc__.splitlines()[0]}", flush=True)
+        usual = "six" if check in (splits, real_arm) else "trial"
         with joblib.parallel_config(n_jobs=jobs):
-            table = pd.DataFrame.from_dict(check(model, runs), orient="index")
+            table = pd.DataFrame.from_dict(check(model or usual, runs), orient="index")
         print(table.round(3).to_string(), flush=True)
 
 
@@ -241,5 +243,5 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", choices=[check.__name__ for check in CHECKS])
     parser.add_argument("--runs", type=int, default=200, help="cohorts for each row")
     parser.add_argument("--jobs", type=int, default=-1, help="fits at once")
-    parser.add_argument("--model", choices=MODELS, default="trial")
+    parser.add_argument("--model", choices=MODELS)
     main(**vars(parser.parse_args()))

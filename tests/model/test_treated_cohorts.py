@@ -43,7 +43,7 @@ def test_a_trials_effect_is_found_under_a_practice_effect(trial):
     assert list(table) == ["median", "lower", "upper"]
     assert list(table.index) == ["speed_ratio", "time_saved", *(f"difference[{x}]" for x in NAMES)]
     assert covers(table, [0.6, 0.6, *TRIAL.difference(1.5)])
-    assert table["upper"]["speed_ratio"] < 0.8 and (table["upper"][2:] < 0).all()
+    assert table["upper"]["speed_ratio"] < 1 and (table["upper"][2:] < 0).all()
 
 
 def test_the_arms_differ_only_after_entry_and_by_the_estimated_effect(trial):

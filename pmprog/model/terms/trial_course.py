@@ -24,11 +24,16 @@ def _logit(
     trial_trend: Expr,
     trial_bend: Expr,
     first_dose: Expr,
-    is_arm: Expr,
+    arm_share: Expr,
     speed_ratio: Expr = ONE,
 ) -> Expr:
+    """The rate is relative to the arms' mean, so it makes no difference which is the control."""
     followed, share, square = map(column, TRIAL)
-    rate = 1 + total((speed_ratio - 1) * is_arm * first_dose, "treatment")
+    own, mean = (
+        1 + total((speed_ratio - 1) * dose, "treatment")
+        for dose in ((arm_share > 0) * first_dose, arm_share)
+    )
+    rate = own / mean
     parabola = (trial_trend + 4 * trial_bend) * rate * share - 4 * trial_bend * rate**2 * square
     return logit + trial_step * followed + parabola
 
@@ -52,6 +57,7 @@ def term(spec: Spec) -> Term | None:
     trend: Formula = (
         _beside_slope if "entry" in spec.extras else lambda trial_trend_raw: trial_trend_raw
     )
-    is_arm = Labelled([treatment.randomised for treatment in spec.treatments], ("treatment",))
-    structure = Structure({"trial_trend": Derived(trend, _EACH)}, constants={"is_arm": is_arm})
+    shares = [r.shares[1:] if r.treatment.randomised else [0] * len(r.names) for r in spec.regimens]
+    constants = {"arm_share": Labelled(np.concatenate(shares), ("treatment",))}
+    structure = Structure({"trial_trend": Derived(trend, _EACH)}, constants=constants)
     return Term("trial_course", parameters, logit=_logit, structure=structure)
