@@ -39,7 +39,7 @@ def _logit(
 
 
 def _beside_slope(trial_trend_raw: Expr, slope: Expr) -> Expr:
-    """With the entry term the mean speed is free already, so only the other directions are."""
+    """Where the mean speed is free already, the trend has only the other directions."""
     return trial_trend_raw - slope * total(trial_trend_raw * slope, FEATURE) / total(
         slope**2, FEATURE
     )
@@ -54,9 +54,9 @@ def term(spec: Spec) -> Term | None:
         "trial_trend_raw": Parameter(normal(0, 0.5 * scale), _EACH, role="auxiliary"),
         "trial_bend": Parameter(normal(0, 0.25 * scale), _EACH),
     }
-    trend: Formula = (
-        _beside_slope if "entry" in spec.extras else lambda trial_trend_raw: trial_trend_raw
-    )
+    # Without the entry term, the differences between early and late entrants also set the speed.
+    has_free_speed = "entry" in spec.extras or spec.timing.entry_sd < 0.2 * spec.timing.spread
+    trend: Formula = _beside_slope if has_free_speed else lambda trial_trend_raw: trial_trend_raw
     shares = [r.shares[1:] if r.treatment.randomised else [0] * len(r.names) for r in spec.regimens]
     constants = {"arm_share": Labelled(np.concatenate(shares), ("treatment",))}
     structure = Structure({"trial_trend": Derived(trend, _EACH)}, constants=constants)
