@@ -44,6 +44,8 @@ PRIORS = {
 
 DRUG = Treatment("dose", "both", hazard=True)
 ARM = Treatment("group", "slowing", randomised=True)
+# A very fast clock makes the hazard so large that rounding swamps the finite differences.
+MILD = {"speed_ratio": Prior("Normal", mu=0.8, sigma=0.1), "hazard_rt": Prior("Normal", sigma=0.1)}
 BY_PLACE = {
     "covariates": {"timing": "group + partial", "speed": "partial"},
     "missing_covariates": "model",
@@ -76,7 +78,7 @@ FOR_TERM = {
         LogisticModel,
         ("gaussian",) * 2,
         0,
-        {"event": Event(), "treatment": [DRUG, ARM]},
+        {"event": Event(), "treatment": [DRUG, ARM], "priors": MILD},
     ),
     "groups": (LogisticModel, ("gaussian", "score"), 0, {"groups": "site"}),
     "unknown_covariates": (LogisticModel, ("gaussian",) * 2, 0, BY_PLACE),

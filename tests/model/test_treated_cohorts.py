@@ -1,6 +1,7 @@
 """Fits of simulated trials, treated cohorts and sites find the truth, and carry it everywhere."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from scipy.special import logit
 import pmprog
 from pmprog import Feature, InputError, LogisticModel, Treatment, plan_trial
 from pmprog.cli import main
+from pmprog.model.dosing import Dosing
 from pmprog.studies.trial import simulation
+from pmprog.studies.trial.recruitment import with_planned_treatment
 from tests import treated
 from tests.treated import FEATURES, FOR_TRIALS, NAMES, Trial, medicated, multicentre
 
@@ -97,6 +100,20 @@ def test_a_simulated_trial_has_the_fitted_effect(trial):
     table = trial.simulate(8000, 0, schedule=[0, 1.5])
     change = table.groupby(["arm", "TIME"])[NAMES].mean().groupby("arm").diff().dropna()
     assert covers(trial.treatment_effect(1.5)[2:], -change.diff().iloc[1].to_numpy())
+
+
+def test_a_planned_treatment_acts_as_the_fitted_one_does(trial):
+    fitted, people = (
+        trial.population.take(slice(1)),
+        trial.subjects.traits.take(slice(20), slice(1)),
+    )
+    planned = with_planned_treatment(fitted, 1 - fitted.speed_ratio[0, 0])
+    for dose in (0, 1):
+        a, b = (
+            population.predict(0, replace(people, dosing=Dosing.steady(people.entry, x)), 1.2).curve
+            for population, x in ((fitted, np.array([dose])), (planned, np.array([0, dose])))
+        )
+        np.testing.assert_allclose(a, b)
 
 
 def test_pooling_features_plans_a_smaller_trial(trial, monkeypatch):

@@ -24,6 +24,7 @@ def _logit(
     trial_trend: Expr,
     trial_bend: Expr,
     first_dose: Expr,
+    is_arm: Expr,
     arm_share: Expr,
     speed_ratio: Expr = ONE,
 ) -> Expr:
@@ -31,7 +32,7 @@ def _logit(
     followed, share, square = map(column, TRIAL)
     own, mean = (
         1 + total((speed_ratio - 1) * dose, "treatment")
-        for dose in ((arm_share > 0) * first_dose, arm_share)
+        for dose in (is_arm * first_dose, arm_share)
     )
     rate = own / mean
     parabola = (trial_trend + 4 * trial_bend) * rate * share - 4 * trial_bend * rate**2 * square
@@ -58,6 +59,9 @@ def term(spec: Spec) -> Term | None:
     has_free_speed = "entry" in spec.extras or spec.timing.entry_sd < 0.2 * spec.timing.spread
     trend: Formula = _beside_slope if has_free_speed else lambda trial_trend_raw: trial_trend_raw
     shares = [r.shares[1:] if r.treatment.randomised else [0] * len(r.names) for r in spec.regimens]
-    constants = {"arm_share": Labelled(np.concatenate(shares), ("treatment",))}
+    constants = {
+        "is_arm": Labelled([each.randomised for each in spec.treatments], ("treatment",)),
+        "arm_share": Labelled(np.concatenate(shares), ("treatment",)),
+    }
     structure = Structure({"trial_trend": Derived(trend, _EACH)}, constants=constants)
     return Term("trial_course", parameters, logit=_logit, structure=structure)

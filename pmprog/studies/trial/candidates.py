@@ -56,7 +56,8 @@ class Candidates:
         traits = self.traits.with_columns(
             simulated_columns(spec.columns, self.ranks, np.any(elapsed))
         )
-        traits = replace(traits, dosing=Dosing.steady(traits.entry, np.array([self.dose])))
+        doses = self.dose * np.eye(len(spec.treatments))[-1]
+        traits = replace(traits, dosing=Dosing.steady(traits.entry, doses))
         return self.population.predict(spec.position(feature), traits, self.seen["TIME"] + elapsed)
 
     def logit(self, feature: str) -> np.ndarray:

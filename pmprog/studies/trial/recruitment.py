@@ -23,22 +23,27 @@ def background(spec: Spec, time: np.ndarray, x: np.ndarray) -> dict[str, np.ndar
 
 
 def with_planned_treatment(population: Population, slowing: float) -> Population:
-    """The model with the trial's treatment, in place of any that it was fitted with."""
-    spec = population.spec
-    regimen = Regimen(Treatment("arm", "slowing", randomised=True), arms=(0.0, 1.0))
-    own = tuple(
-        replace(t, name=f"own {t.name}") if t.name == "treatment" else t for t in spec.user_terms
-    )
-    fitted = [
-        name
-        for term in population.model.terms
-        if term.structure and term.name == "treatment"
-        for name in term.parameters
+    """The model with the trial's treatment, after any that it was fitted with.
+
+    Nobody in the cohort had it, so the course of a fitted trial's control arm stays as it was.
+    """
+    spec, values = population.spec, dict(population.values)
+    treatment = Treatment("planned arm", "slowing", randomised=True)
+    values["speed_ratio"] = np.c_[population.speed_ratio, np.full(len(population), 1 - slowing)]
+    priors = dict(spec.priors)
+    for name, parameter in population.model.parameters.items():
+        if "treatment" in parameter.dims:
+            priors.pop(name, None)  # it may have a number for each of the fitted treatments
+            if name != "speed_ratio":
+                axis = 1 + parameter.dims.index("treatment")
+                values[name] = np.insert(values[name], len(spec.treatments), 0, axis)
+    own = [
+        replace(t, name="own treatment") if t.name == "treatment" else t for t in spec.user_terms
     ]
-    priors = {name: x for name, x in spec.priors.items() if name not in fitted}
-    values = {name: x for name, x in population.values.items() if name not in fitted}
-    values["speed_ratio"] = np.full((len(population), 1), 1 - slowing)
-    return Population(replace(spec, regimens=(regimen,), user_terms=own, priors=priors), values)
+    regimens = (*spec.regimens, Regimen(treatment, arms=(0.0, 1.0), shares=(1.0, 0.0)))
+    return Population(
+        replace(spec, regimens=regimens, user_terms=tuple(own), priors=priors), values
+    )
 
 
 @dataclass(frozen=True)
