@@ -15,6 +15,7 @@ from pmprog.resources import require_memory
 from pmprog.results import groups
 from pmprog.results.population import Population
 from pmprog.results.subjects import Subjects
+from pmprog.results.traits import Traits
 
 _SURPLUS = 5  # prior draws for each one kept
 _HUGE = 1e100  # products of larger numbers overflow
@@ -59,14 +60,14 @@ def log_likelihood(subjects: Subjects, idata: xr.DataTree) -> xr.Dataset:
 def _allowed(
     model: Definition, drawn: xr.Dataset, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The positions of `count` draws, chosen by the `log_priors`, which PyMC's draws ignore.
+    """The positions of `count` draws, chosen by the `potentials`, which PyMC's draws ignore.
 
     Those are passed over in which a heavy tail, as of a Cauchy on a logarithm, overflows.
     """
     values = {str(name): x.values[0] for name, x in drawn.data_vars.items()}
     evaluate = model.evaluator(values)
     with np.errstate(all="ignore"):
-        log_weights = sum(evaluate(formula).along([DRAW]) for formula in model.log_priors.values())
+        log_weights = sum(evaluate(formula).along([DRAW]) for formula in model.potentials.values())
         for x in (*values.values(), evaluate(model.scope["slope"]).along([DRAW, FEATURE])):
             log_weights = np.where(
                 (np.abs(x) < _HUGE).reshape(len(x), -1).all(1), log_weights, -np.inf
@@ -82,7 +83,7 @@ def _measured_in_order(
     model, values = define(spec), {str(n): x.values[0] for n, x in drawn.data_vars.items()}
     population = Population(spec, {name: values[name] for name in model.variables})
     traits, _ = population.new_subjects(cohort.x, cohort.first_time, rng)
-    traits.values.update({name: values[name] for name in model.traits})
+    traits = Traits.of(spec, cohort, traits.values | {name: values[name] for name in model.traits})
     return groups.posterior_predictive(population, cohort, traits, rng)
 
 

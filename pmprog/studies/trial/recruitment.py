@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pmprog.data.treatments import Regimen, Treatment
 from pmprog.fit import Fit
 from pmprog.model.spec import Spec
 from pmprog.results.arrival import entry_times
@@ -21,6 +22,30 @@ def background(spec: Spec, time: np.ndarray, x: np.ndarray) -> dict[str, np.ndar
     return {"TIME": time, **dict(zip(spec.coords["covariate"], raw.T, strict=True))}
 
 
+def with_planned_treatment(population: Population, slowing: float) -> Population:
+    """The model with the trial's treatment, after any that it was fitted with.
+
+    Nobody in the cohort had it, so the course of a fitted trial's control arm stays as it was.
+    """
+    spec, values = population.spec, dict(population.values)
+    treatment = Treatment("planned arm", "slowing", randomised=True)
+    values["speed_ratio"] = np.c_[population.speed_ratio, np.full(len(population), 1 - slowing)]
+    priors = dict(spec.priors)
+    for name, parameter in population.model.parameters.items():
+        if "treatment" in parameter.dims:
+            priors.pop(name, None)  # it may have a number for each of the fitted treatments
+            if name != "speed_ratio":
+                axis = 1 + parameter.dims.index("treatment")
+                values[name] = np.insert(values[name], len(spec.treatments), 0, axis)
+    own = [
+        replace(t, name="own treatment") if t.name == "treatment" else t for t in spec.user_terms
+    ]
+    regimens = (*spec.regimens, Regimen(treatment, arms=(0.0, 1.0), shares=(1.0, 0.0)))
+    return Population(
+        replace(spec, regimens=regimens, user_terms=tuple(own), priors=priors), values
+    )
+
+
 @dataclass(frozen=True)
 class Clinic:
     """A source of new subjects who resemble the cohort at its first visits."""
@@ -32,10 +57,10 @@ class Clinic:
     """Without it, when someone comes is unrelated to their disease."""
 
     @classmethod
-    def like(cls, fit: Fit, rng: np.random.Generator) -> "Clinic":
+    def like(cls, fit: Fit, rng: np.random.Generator, slowing: float = 0.0) -> "Clinic":
         covariates = fit.spec.covariates
         x = covariates.design(covariates.sample(_PROFILES, rng)) if covariates else np.zeros((1, 0))
-        return cls(fit.population, x, fit.arrival)
+        return cls(with_planned_treatment(fit.fully_known, slowing), x, fit.arrival)
 
     def screen(
         self, protocol: Protocol, draws: int, n: int, rng: np.random.Generator
