@@ -1,4 +1,4 @@
-"""The error that bad input raises and the warning that an unconverged fit gives."""
+"""The error that bad input raises, and the warnings that a fit gives."""
 
 
 class InputError(ValueError):
@@ -10,3 +10,7 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """Sampling ended without meeting the convergence criteria."""
+
+
+class FitWarning(UserWarning):
+    """The fitted model does not reproduce its cohort. `fit.checks` says where, and what to try."""

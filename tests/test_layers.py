@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pmprog
 
-ORDER = ["native", "compile", "data", "model", "inference", "results", "report", "fit"]
-ORDER += ["api", "studies", "classifier", "cli"]
+ORDER = ["native", "compile", "data", "model", "inference", "results", "checking", "report"]
+ORDER += ["studies.scoring", "studies.validate", "studies.recalibration"]  # these serve `Fit`
+ORDER += ["fit", "api", "studies", "classifier", "cli"]
 ROOT = Path(pmprog.__file__).parent
 FILES = {
     ".".join(["pmprog", *path.relative_to(ROOT).with_suffix("").parts]).removesuffix(
@@ -28,8 +29,13 @@ def imports(module):
     }
 
 
+def layer_of(module):
+    places = (i for i, name in enumerate(ORDER) if f"{module}.".startswith(f"pmprog.{name}."))
+    return next(places, None)
+
+
 def test_no_module_imports_a_later_layer():
-    layer = {m: ORDER.index(name) for m in FILES if (name := f"{m}.".split(".")[1]) in ORDER}
+    layer = {m: place for m in FILES if (place := layer_of(m)) is not None}
     upward = [(m, n) for m in layer for n in imports(m) if layer.get(n, 0) > layer[m]]
     assert not upward
 

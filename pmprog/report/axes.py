@@ -56,7 +56,11 @@ def label_feature(ax: Axes, outcome: Outcome, x: str) -> None:
 def legend(ax: Axes, rising: bool | None = None) -> None:
     """In the corner that a rising or a falling curve leaves empty, or else wherever is free."""
     place: Any = {True: "upper left", False: "lower left", None: "best"}[rising]
-    ax.legend(loc=place, fontsize="small", edgecolor="none", handlelength=1.4, labelspacing=0.25)
+    drawn = ax.legend(
+        loc=place, fontsize="small", edgecolor="none", handlelength=1.4, labelspacing=0.25
+    )
+    for text in drawn.get_texts():
+        text.set_parse_math(False)
 
 
 def mark_threshold(ax: Axes, outcome: Outcome) -> None:

@@ -11,7 +11,8 @@ from pmprog.report import axes, effects, samples
 from pmprog.report.axes import BLUE, GREY, Names, Panels
 from pmprog.results.fit import Results
 from pmprog.results.population import Population
-from pmprog.results.tables import interval
+from pmprog.results.subgroups import source_of
+from pmprog.results.tables import interval, shown
 from pmprog.results.thresholds import Thresholds
 from pmprog.results.traits import Traits
 
@@ -47,17 +48,29 @@ def _course(
     return interval(values.clip(*population.spec.outcomes[k].valid), prob)
 
 
-def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
+def curves(
+    fit: Results,
+    features: Names = None,
+    *,
+    by: str | None = None,
+    prob: float = 0.9,
+    ax: Panels = None,
+) -> Any:
     """The typical course of each feature, over the cohort aligned on disease time.
 
     The dark band is the uncertainty of the typical curve. The light one holds `prob` of the
     subjects' own curves at the same disease time, without noise, drift or own slopes.
+
+    With `by`, a covariate, it draws the typical subject of each level instead, or of a number's
+    mean and a standard deviation to each side. The others are at their mean or commonest level.
     """
+    if by is not None:
+        return _several(fit, features, _profiles(fit.population.resized(_DRAWS), by), prob, ax)
     chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
     grid, typical = _grid(fit), population.typical()
     if fit.cohort:
-        shown = samples.sample(fit.subjects, samples.MOST_LINES)
-        time = samples.disease_time(shown)
+        sample = samples.sample(fit.subjects, samples.MOST_LINES)
+        time = samples.disease_time(sample)
         low, high = np.quantile(time, [0.005, 0.995])
         grid = np.linspace(min(low, grid[_GRID // 5]), max(high, grid[-_GRID // 5]), _GRID)
     anyone = _anyone(population, typical) if varies(fit) else None
@@ -65,7 +78,7 @@ def curves(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panel
     for k, panel in zip(chosen, panels, strict=True):
         outcome, found = fit.spec.outcomes[k], _course(population, k, typical, grid, prob)
         if fit.cohort:
-            _spaghetti(panel, shown.cohort.subject, time, outcome.to_user(shown.cohort.y[:, k]))
+            _spaghetti(panel, sample.cohort.subject, time, outcome.to_user(sample.cohort.y[:, k]))
         if anyone:
             spread = _course(population, k, anyone, anyone.time_at(typical.rt(grid)), prob)
             axes.band(panel, grid, spread, BLUE, f"{prob:.0%} of subjects", 0.16)
@@ -88,21 +101,42 @@ def _spaghetti(ax: Axes, subject: np.ndarray, time: np.ndarray, values: np.ndarr
     ax.plot(time[alone], values[alone], ".", ms=3, mew=0, **style)
 
 
+def _profiles(population: Population, by: str) -> dict[str, Traits]:
+    covariates, source = source_of(population.spec, by)
+    if not (values := source.get("levels")):
+        values = [float(f"{source['mean'] + side * source['sd']:.3g}") for side in (-1, 0, 1)]
+        values = [value for value in values if value > 0 or source.get("signed", True)]
+    return {f"{by} {shown(x)}": population.typical(covariates.profiles({by: x})) for x in values}
+
+
+def _several(
+    fit: Results, features: Names, typical: dict[str, Traits], prob: float, ax: Panels
+) -> Any:
+    """The curves of some typical subjects, by name."""
+    chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
+    grid, panels = _grid(fit), axes.panels(ax, len(chosen))
+    if fit.cohort:
+        grid = np.linspace(fit.cohort.time.min(), fit.cohort.time.max(), _GRID)
+    for k, panel in zip(chosen, panels, strict=True):
+        for j, (name, traits) in enumerate(typical.items()):
+            found, dashes = _course(population, k, traits, grid, prob), ("-", "--", ":")[j % 3]
+            axes.band(panel, grid, found, axes.colour(j), None, 0.2)
+            panel.plot(grid, found["median"], dashes, color=axes.colour(j), label=axes.wrap(name))
+        axes.label_feature(panel, fit.spec.outcomes[k], fit.spec.timing.meaning)
+    axes.legend(panels[0], fit.spec.outcomes[chosen[0]].span > 0)
+    return axes.unpack(panels)
+
+
 def subtypes(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Panels = None) -> Any:
     """The curves of each subtype's typical subject, with the subtypes' shares in the legend."""
     if fit.spec.n_subtypes == 1:
         raise InputError("This plot needs a model fitted with subtypes=2 or more.")
-    chosen, population = axes.chosen_features(fit.spec, features), fit.population.resized(_DRAWS)
-    grid, panels = _grid(fit), axes.panels(ax, len(chosen))
-    for k, panel in zip(chosen, panels, strict=True):
-        for j, share in enumerate(population.shares.mean(0)):
-            traits, name = population.typical(subtype=j), f"Subtype {j} ({share:.0%})"
-            found, dashes = _course(population, k, traits, grid, prob), ("-", "--", ":")
-            axes.band(panel, grid, found, axes.colour(j), None, 0.2)
-            panel.plot(grid, found["median"], color=axes.colour(j), ls=dashes[j % 3], label=name)
-        axes.label_feature(panel, fit.spec.outcomes[k], fit.spec.timing.meaning)
-    axes.legend(panels[0], fit.spec.outcomes[chosen[0]].span > 0)
-    return axes.unpack(panels)
+    population = fit.population.resized(_DRAWS)
+    typical = {
+        f"Subtype {j} ({share:.0%})": population.typical(subtype=j)
+        for j, share in enumerate(population.shares.mean(0))
+    }
+    return _several(fit, features, typical, prob, ax)
 
 
 def threshold_labels(levels: dict[str, float]) -> list[str]:
@@ -125,7 +159,7 @@ def ordering(
 
 
 def covariates(fit: Results, *, prob: float = 0.95, ax: Panels = None) -> np.ndarray:
-    """Two panels: each covariate's effect on the reference time, and on the speed.
+    """Two panels: each covariate's effect on when a threshold is reached, and on the speed.
 
     Levels are compared with the first, and numbers over one standard deviation (on each side
     of the mean, if transformed). Where covariates interact, each row says at which values of the
@@ -138,6 +172,6 @@ def covariates(fit: Results, *, prob: float = 0.95, ax: Panels = None) -> np.nda
         axes.intervals(panel, found.names, values)
     panels[1].set_xscale("log")
     axes.ratio_ticks(panels[1].xaxis)
-    axes.label(panels[0], f"Reference time, later by ({fit.spec.timing.unit})")
+    axes.label(panels[0], f"{found.goal}, later by ({fit.spec.timing.unit})")
     axes.label(panels[1], "Speed, times as fast")
     return panels

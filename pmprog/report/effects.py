@@ -1,5 +1,6 @@
 """Summaries of the population that the findings state and the plots draw."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
 from typing import Any, NamedTuple
@@ -9,12 +10,14 @@ import numpy as np
 from pmprog.data.covariates import Covariates
 from pmprog.data.formulas import variables
 from pmprog.errors import InputError
+from pmprog.results import thresholds
 from pmprog.results.population import Population
 from pmprog.results.tables import interval, shown
 
 LEAST_SHARE = 0.02
 LEAST_CHANGE = 0.05
 _REACHES = (1, 2, 3, 4, 6, 0.5, 0.25, 0.1)  # standard deviations
+_DRAWS = 2000
 _MOST_STEPS = 50  # of one covariate
 
 
@@ -22,7 +25,10 @@ class Effects(NamedTuple):
     """Intervals for each of the `steps`."""
 
     names: list[str]
+    goal: str
+    """The threshold whose time `delay` is about, such as `MMSE reaches 24`."""
     delay: dict[str, np.ndarray]
+    """NaN where a profile never reaches it."""
     speed: dict[str, np.ndarray]
     shift: dict[str, np.ndarray]
     """(step, feature); above zero is worse."""
@@ -59,12 +65,12 @@ def _comparisons(covariates: Covariates, name: str) -> list[tuple[str, Any, Any]
     return [(f"{name} higher by {step:g}", source["mean"] + step, source["mean"])]
 
 
-def steps(covariates: Covariates) -> dict[str, np.ndarray]:
-    """By label, the change in the design for one step of each covariate.
+def steps(covariates: Covariates) -> dict[str, list[dict[str, Any]]]:
+    """By label, the two profiles that differ by one step of each covariate.
 
     Where it interacts with others, there is a step at each of their levels, or at their means.
     """
-    used, labels, profiles = variables(covariates.formula), [], []
+    used, found = variables(covariates.formula), {}
     for name in covariates.sources:
         partners = {
             other: s["levels"] if "levels" in s else [s["mean"]]
@@ -75,22 +81,46 @@ def steps(covariates: Covariates) -> dict[str, np.ndarray]:
         for (label, *pair), *values in islice(cases, _MOST_STEPS):
             held = dict(zip(partners, values, strict=True))
             where = " and ".join(f"{other} {shown(value)}" for other, value in held.items())
-            labels.append(f"{label}, at {where}" if held else label)
-            profiles += [held | {name: value} for value in pair]
-    rows = covariates.profiles(*profiles)
-    return dict(zip(labels, rows[::2] - rows[1::2], strict=True))
+            name_of_step = f"{label}, at {where}" if held else label
+            found[name_of_step] = [held | {name: value} for value in pair]
+    return found
+
+
+def _goal(population: Population) -> tuple[int, float]:
+    """The first declared threshold that the typical subject reaches within the data. Without one,
+    the level at the cohort's mean time of the feature that moves most."""
+    spec = population.spec
+    if any(outcome.abnormal is not None for outcome in spec.outcomes):
+        table = thresholds.ordering(population, None, 0.9).query("not extrapolated")
+        for k, outcome in enumerate(spec.outcomes):
+            if outcome.abnormal is not None and outcome.name in table.index:
+                return k, outcome.abnormal
+    k = int(np.argmax([np.median(share) for share in _shares_of_range(population)]))
+    times = spec.timing.centre + spec.timing.spread * np.array([-0.5, 0, 0.5])
+    before, level, after = np.median(population.predict(k, population.typical(), times).curve, 0)
+    return k, round(float(level), -int(np.floor(np.log10(abs(after - before) / 2 or 1))))
 
 
 def by_covariate(population: Population, prob: float) -> Effects:
-    p, covariates = population.values, population.spec.covariates
+    """What `fit.contrast` gives for each step, and the shifts between features."""
+    spec, covariates = population.spec, population.spec.covariates
     if not covariates:
         raise InputError("This plot needs a model fitted with covariates.")
     found = steps(covariates)
-    changes = np.array(list(found.values()))
-    none = np.zeros((1, len(covariates.columns), len(population.spec.outcomes)))
-    delay, log_speed = (p[name] @ changes.T for name in ("tau_effect", "xi_effect"))
-    draws = delay, np.exp(log_speed), changes @ p.get("shift_effect", none)
-    return Effects(list(found), *(interval(values, prob) for values in draws))
+    x = covariates.profiles(*(profile for pair in found.values() for profile in pair))
+    population = population.resized(min(len(population), _DRAWS))
+    traits, goal, delay = population.typical(x), "", np.full((1, len(found)), np.nan)
+    if not (spec.edit and spec.edit.changes_course):
+        k, level = _goal(population)
+        times, goal = population.crossing(k, traits, level), f"{spec.names[k]} reaches {level:g}"
+        reached = np.isfinite(interval(times, prob)["median"]).reshape(-1, 2).all(1)
+        with np.errstate(invalid="ignore"):  # if neither ever crosses, neither is later
+            delay = np.where(times[:, ::2] == times[:, 1::2], 0, times[:, ::2] - times[:, 1::2])
+        delay[:, ~reached] = np.nan
+    none = np.zeros((1, len(covariates.columns), len(spec.outcomes)))
+    shift = (x[::2] - x[1::2]) @ population.values.get("shift_effect", none)
+    draws = delay, np.exp(traits.xi[:, ::2] - traits.xi[:, 1::2]), shift
+    return Effects(list(found), goal, *(interval(values, prob) for values in draws))
 
 
 def active_sources(population: Population) -> int:
@@ -104,13 +134,16 @@ def active_sources(population: Population) -> int:
     return int((np.maximum(found["lower"], -found["upper"]) >= LEAST_SHARE**0.5).any(1).sum())
 
 
-def flat_features(population: Population) -> list[str]:
-    """Those whose typical curve may move under `LEAST_CHANGE` of their range in the study."""
-    timing, typical, flat = population.spec.timing, population.typical(), []
+def _shares_of_range(population: Population) -> Iterator[np.ndarray]:
+    """For each feature, by draw: how much of its range the typical curve covers in the study."""
+    timing, typical = population.spec.timing, population.typical()
     times = timing.centre + timing.spread * np.array([-2, 2])
     for k, outcome in enumerate(population.spec.outcomes):
         width = np.ptp(outcome.seen) if np.isfinite(outcome.seen).all() else abs(outcome.span)
-        change = np.ptp(population.predict(k, typical, times).curve, axis=1)
-        if interval(change, 0.9)["lower"] < LEAST_CHANGE * width:
-            flat.append(outcome.name)
-    return flat
+        yield np.ptp(population.predict(k, typical, times).curve, axis=1) / (width or 1)
+
+
+def flat_features(population: Population) -> list[str]:
+    """Those whose typical curve may move under `LEAST_CHANGE` of their range in the study."""
+    shares = zip(population.spec.names, _shares_of_range(population), strict=True)
+    return [name for name, share in shares if interval(share, 0.9)["lower"] < LEAST_CHANGE]

@@ -1,19 +1,16 @@
 """Predicted against observed events."""
 
-from dataclasses import replace
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from pmprog.data.cohort import Cohort
-from pmprog.data.events import Causes, Exposure
+from pmprog.data.events import Causes
 from pmprog.errors import InputError
 from pmprog.report import axes, samples
 from pmprog.results.fit import Results
 from pmprog.results.population import Population
-from pmprog.results.survival import incidence
+from pmprog.results.risk import risks_after
 from pmprog.results.tables import interval
-from pmprog.results.traits import Traits
 
 _DRAWS = 60
 _GRID = 10
@@ -41,15 +38,9 @@ def predicted_incidence(
 
     Later visits are left out with the event records, since they show that a subject survived.
     """
-    from pmprog.inference.personalize import personalize
-
     population.spec.require_unedited_subjects("predict events from first visits")
-    n, entry = len(cohort), cohort.first_time
-    unknown = Exposure(entry, entry, entry, np.full(n, -1), np.ones(n, bool))
-    baseline = replace(cohort.at_visits(cohort.bounds[:-1]), events=unknown)
-    found = personalize(population.spec, population.values, baseline, np.random.default_rng(0))
-    risk = population.hazard(Traits.of(population.spec, baseline, found.values))
-    return np.stack([incidence(risk, unknown, causes, entry + t).mean(1) for t in elapsed], 1)
+    first, rng = cohort.at_visits(cohort.bounds[:-1]), np.random.default_rng(0)
+    return risks_after(population, first, causes, cohort.first_time, elapsed, rng).mean(2)
 
 
 def events(fit: Results, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:

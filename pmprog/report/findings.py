@@ -8,6 +8,7 @@ import numpy as np
 from pmprog.model.timing import Timing
 from pmprog.report import effects, samples
 from pmprog.results.arrival import entry_correlation
+from pmprog.results.change import make_up
 from pmprog.results.fit import Results
 from pmprog.results.tables import interval, summarize
 from pmprog.results.traits import Traits
@@ -145,20 +146,62 @@ def _departures(fit: Results) -> Iterator[str]:
         )
 
 
+def _make_up(fit: Results) -> Iterator[str]:
+    """What own slopes and drift amount to, for new subjects over a usual follow-up."""
+    spec, model = fit.spec, fit.population.model
+    if not model.states or (spec.edit and spec.edit.reads_subjects):
+        return
+    horizon = float(f"{spec.timing.gap * max(spec.timing.visits - 1, 1):.1g}")
+    for name, found in zip(spec.names, make_up(fit.population, horizon), strict=True):
+        drift = (
+            f", {found.drift:.0%} is drift" if model.states.keys() - model.lasting_states else ""
+        )
+        stable = f" About {found.not_worse:.0%} of subjects are stable or improve."
+        yield (
+            f"{name}: {found.course:.0%} is lasting progression{drift} and {found.noise:.0%} is "
+            f"noise.{stable if model.lasting_states else ''}"
+        )
+    yield (
+        "These are shares of the variance between subjects in the change over "
+        f"{horizon:g} {spec.timing.unit} from entry. Only lasting progression carries on."
+    )
+
+
+def _bends(fit: Results) -> Iterator[str]:
+    bends = np.transpose(fit.population.values.get("bend", []))
+    for name, bend in zip(fit.spec.names, bends, strict=False):
+        if side := _clear(interval(bend, PROB), 0):
+            end = "better" if side > 0 else "worse"
+            yield f"The scale of {name} is bent: it moves in larger steps among {end} values."
+
+
 def _clear(found: Mapping[str, Any], null: float) -> Any:
     """1 or -1 where the interval lies above or below `null`, else 0."""
     return 1 * (found["lower"] > null) - 1 * (found["upper"] < null)
 
 
-def _timing_and_speed(fit: Results, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
+def _when(fit: Results, delay: Mapping[str, Any]) -> str:
     timing, sign = fit.spec.timing, 1 if delay["median"] >= 0 else -1
     low, high = sorted([sign * delay["lower"], sign * delay["upper"]])
     gap = {"median": abs(delay["median"]), "lower": low, "upper": high}
-    when = estimate(gap, timing.spread, f"{timing.unit} {'later' if sign > 0 else 'earlier'}")
+    return estimate(gap, timing.spread, f"{timing.unit} {'later' if sign > 0 else 'earlier'}")
+
+
+def _pace(speed: Mapping[str, Any]) -> str:
     pace = estimate(speed, 1, "times as fast")
-    when = when if _clear(delay, 0) else f"no clear difference in timing, at {when}"
-    pace = pace if _clear(speed, 1) else f"no clear difference in speed, at {pace}"
-    return f"{when}; {pace}."
+    return pace if _clear(speed, 1) else f"no clear difference in speed, at {pace}"
+
+
+def _timing_and_speed(fit: Results, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
+    unclear = "" if _clear(delay, 0) else "no clear difference in timing, at "
+    return f"{unclear}{_when(fit, delay)}; {_pace(speed)}."
+
+
+def _contrast(fit: Results, goal: str, delay: Mapping[str, Any], speed: Mapping[str, Any]) -> str:
+    if np.isnan(delay["median"]):
+        return f"{_pace(speed)}."
+    lead = f"{goal} about" if _clear(delay, 0) else f"no clear difference in when {goal}, at"
+    return f"{lead} {_when(fit, delay)}; {_pace(speed)}."
 
 
 def _covariates(fit: Results) -> Iterator[str]:
@@ -166,16 +209,19 @@ def _covariates(fit: Results) -> Iterator[str]:
         return
     found, names = effects.by_covariate(fit.population, PROB), np.array(fit.spec.names)
     for j, name in enumerate(found.names):
-        delay, speed, shift = ({k: v[j] for k, v in part.items()} for part in found[1:])
+        delay, speed, shift = ({k: v[j] for k, v in part.items()} for part in found[2:])
         profile = [
             f"{listed(names[chosen].tolist())} {'is' if chosen.sum() == 1 else 'are'} {word}"
             for sign, word in ((1, "worse"), (-1, "better"))
             if (chosen := _clear(shift, 0) == sign).any()
         ]
         rest = f" At the same stage, {'; '.join(profile)}." if profile else ""
-        yield f"{name}: {_timing_and_speed(fit, delay, speed)}{rest}"
+        yield f"{name}: {_contrast(fit, found.goal, delay, speed)}{rest}"
     means = ", ".join(f"{name} = {mean:.3g}" for name, mean in covariates.reference.items())
-    yield f'The "typical subject" has the reference profile, which is the cohort\'s mean: {means}.'
+    yield (
+        "fit.contrast gives these for any two profiles and any threshold. The "
+        f'"typical subject" has the reference profile, which is the cohort\'s mean: {means}.'
+    )
 
 
 def _timing(fit: Results, traits: Traits) -> np.ndarray:
@@ -257,7 +303,8 @@ def findings(fit: Results, described: Mapping[str, Any]) -> dict[str, list[str]]
         "Thresholds and their order": _thresholds(fit) if follows_equations(fit) else (),
         "Features that change little": _flat(fit) if follows_equations(fit) else (),
         "How subjects differ": _variation(fit),
-        "Stage, drift and noise": _departures(fit),
+        "Stage, drift and noise": [*_departures(fit), *_bends(fit)],
+        "What a change is made of": _make_up(fit) if follows_equations(fit) else (),
         "Time of entry": _entry(fit),
         "Covariates": _covariates(fit),
         "Events": _events(fit, described),

@@ -1,18 +1,21 @@
 """The report of a fit: one self-contained HTML page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pmprog.report import chains, course, effects, events, individuals, predictive, samples
+from pmprog.checking.comparison import Verdict
+from pmprog.checking.verdicts import failures
+from pmprog.report import chains, course, effects, events, individuals, predictive, samples, tables
 from pmprog.report.axes import ROW, wrap
 from pmprog.report.findings import PROB, findings, follows_equations
 from pmprog.report.rendering import Frame, Image, draw, grid, write_page
 from pmprog.results.description import describe, facts, feature_rows
 from pmprog.results.files import PathLike
 from pmprog.results.fit import Results
+from pmprog.results.methods import methods
 from pmprog.results.tables import summarize
 
 MOST_FEATURES = 15
@@ -69,6 +72,13 @@ def _population_sections(fit: Results, names: list[str]) -> Iterator[Section]:
             f"Each with the others held equal, and with {PROB:.0%} intervals. They are "
             "associations, and need not be causes.",
             draw(partial(course.covariates, fit, prob=PROB), [_rows(labels)] * 2),
+        )
+        name = next(iter(spec.covariates.sources))
+        yield Section(
+            f"Typical course by {name}",
+            "With 90% intervals, and any other covariates at their mean or commonest level. "
+            "plots.curves(fit, by=...) draws this for any covariate.",
+            draw(partial(course.curves, fit, names, by=name), frames),
         )
     if spec.n_subtypes > 1:
         yield Section(
@@ -134,8 +144,8 @@ def _parameters(fit: Results) -> list[list[str]]:
     return [["parameter", *formats], *rows]
 
 
-def write_report(fit: Results, path: PathLike) -> None:
-    """Findings, plots, parameters, data and chains. The page needs no network and shows no ID."""
+def write_report(fit: Results, path: PathLike, checks: Sequence[Verdict] = ()) -> None:
+    """Checks, findings, plots, parameters, data and chains. It needs no network and shows no ID."""
     described, names = describe(fit.spec, fit.cohort, fit.notes), fit.spec.names[:MOST_FEATURES]
     write_page(
         path,
@@ -143,6 +153,11 @@ def write_report(fit: Results, path: PathLike) -> None:
         spec=fit.spec,
         diagnostics=fit.diagnostics,
         described=described,
+        checks=len(checks),
+        failures=failures(checks),
+        overview=tables.overview(fit),
+        at_entry=tables.at_entry(fit),
+        methods=methods(fit, checks),
         prob=f"{PROB:.0%}",
         findings=findings(fit, described),
         cut={dim: most for dim, most in _LISTED.items() if len(fit.spec.coords[dim]) > most},

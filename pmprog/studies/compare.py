@@ -1,7 +1,8 @@
 """Choosing between models by cross-validation that holds out whole subjects."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import joblib
@@ -10,7 +11,7 @@ import pandas as pd
 
 from pmprog.arguments import fraction, whole
 from pmprog.data.visits import read_visits
-from pmprog.errors import ConvergenceWarning, InputError
+from pmprog.errors import ConvergenceWarning, FitWarning, InputError
 from pmprog.model.composition import define
 from pmprog.model.families import family_of
 from pmprog.model.preparation import Prepared, Settings
@@ -32,6 +33,14 @@ class _Fold(NamedTuple):
     converged: bool
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The table tells of convergence, and some of the models compared are bound to fit badly."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.simplefilter("ignore", FitWarning)
+        yield
+
+
 def _fold(
     model: "LogisticModel",
     whole: Prepared,
@@ -42,7 +51,7 @@ def _fold(
 ) -> _Fold:
     """Scales, families and the priors' centres are those of the whole table."""
     rows = np.flatnonzero(pd.Index(whole.cohort.ids).isin(train))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with _quiet():
         part = whole._replace(cohort=whole.cohort.take(rows), anchors=whole.anchors.iloc[rows])
         fit = model.fit(part, seed=seed, progress=False)
         people = fit.personalize(test, seed=seed, draws=_DRAWS)
@@ -200,8 +209,7 @@ def compare(
     results: dict[str, list[_Fold]] = {name: [] for name in models}
     parallel = _parallel(max(p.cohort.counts.sum() for p in prepared.values()))
     # Threads restore these two settings in any order, so they are also set around them all.
-    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    with progress_bar(progress) as step, quiet, single_blas_thread():
+    with progress_bar(progress) as step, _quiet(), single_blas_thread():
         advance = step(f"Cross-validating: {len(jobs)} fits")
         for done, result in enumerate(parallel(tasks)):
             results[jobs[done][0]].append(result)

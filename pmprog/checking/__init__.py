@@ -1,0 +1,1 @@
+"""Whether a fitted model reproduces its own cohort: `fit.checks`."""

@@ -1,0 +1,95 @@
+"""Whether a prior holds its parameter away from where the data would put it.
+
+Each parameter is put on the scale where its prior is standard normal. If its posterior there has
+mean `m` and variance `v`, the data alone lie `m / sqrt(1 - v)` standard deviations from what the
+prior expects of them, and the prior has moved the answer by `m * sqrt(v) / (1 - v)` of its own.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pmprog.checking.comparison import Verdict
+from pmprog.data.names import listed
+from pmprog.model import truncation
+from pmprog.model.declarations import Parameter
+from pmprog.model.priors import Prior
+from pmprog.results.population import Population
+
+_CONFLICT = 3.5
+_PULL = 1.0
+_MOSTLY_PRIOR = 0.9  # of the prior's variance. Sampling error hides any less shrinkage than this.
+_FOLDED = {"HalfNormal": "Normal", "HalfStudentT": "StudentT", "HalfCauchy": "StudentT"}
+
+
+def _bounded_cdf(prior: Prior) -> Any:
+    """For the distributions that `truncation` does not know."""
+    from scipy import stats
+
+    name, given = prior.distribution, prior.parameters
+    if name == "Uniform":
+        return stats.uniform(prior.support[0], prior.support[1] - prior.support[0]).cdf
+    if name == "Exponential":
+        return stats.expon(scale=prior.typical[1]).cdf
+    if "mu" in given:  # a gamma or an inverse gamma, by its mean and standard deviation
+        mean, ratio = given["mu"], (given["mu"] / given["sigma"]) ** 2
+        shape, beta = (ratio, ratio / mean) if name == "Gamma" else (ratio + 2, mean * (ratio + 1))
+    else:
+        shape, beta = given["alpha"], given["beta"]
+    if name == "Beta":
+        return stats.beta(shape, beta).cdf
+    kind = {"Gamma": stats.gamma, "InverseGamma": stats.invgamma, "Weibull": stats.weibull_min}
+    return kind[name](shape, scale=1 / beta if name == "Gamma" else beta).cdf
+
+
+def normal_scores(parameter: Parameter, draws: np.ndarray) -> np.ndarray:
+    """`draws` on the scale where the prior is standard normal."""
+    prior, (lower, upper) = parameter.prior, parameter.bounds
+    if prior.distribution == "LogNormal":
+        return (np.log(draws) - prior.location) / prior.width
+    if prior.distribution == "Normal" and not np.isfinite([lower, upper]).any():
+        return (draws - prior.location) / prior.width
+    from scipy.special import ndtri
+
+    if whole := _FOLDED.get(prior.distribution):
+        tails = {"nu": prior.parameters.get("nu", 1)} if whole == "StudentT" else {}
+        prior = Prior(whole, sigma=prior.width, **tails)
+    if truncation.is_truncated(prior, (0, 0)):
+        share = truncation.mass(prior, lower, draws) / truncation.mass(prior, lower, upper)
+    else:
+        cdf = _bounded_cdf(prior)
+        share = (cdf(draws) - cdf(lower)) / (cdf(upper) - cdf(lower))
+    return ndtri(np.clip(share, 1e-15, 1 - 1e-15))
+
+
+def _is_at_bound(parameter: Parameter, scores: np.ndarray) -> np.ndarray:
+    """Whether the draws pile up at a bound that the prior sets. Zero is no such bound."""
+    (lower, upper), mean = parameter.bounds, scores.mean(0)
+    return (np.isfinite(upper) & (mean > 2)) | (np.isfinite(lower) & (lower != 0) & (mean < -2))
+
+
+def prior_verdicts(population: Population) -> Iterator[Verdict]:
+    held, unlearnt = [], []
+    for name, parameter in population.model.parameters.items():
+        draws = population.values[name]
+        moves = parameter.used & (draws != draws[0]).any(0)
+        if parameter.around or not moves.any():
+            continue
+        scores = normal_scores(parameter, np.where(moves, draws, parameter.inside(parameter.start)))
+        distance, variance = np.abs(scores.mean(0)), np.minimum(scores.var(0), _MOSTLY_PRIOR)
+        conflict = distance / np.sqrt(1 - variance) > _CONFLICT
+        pulled = distance * np.sqrt(variance) / (1 - variance) > _PULL
+        if (moves & (conflict & pulled | _is_at_bound(parameter, scores))).any():
+            held.append(name)
+        elif parameter.role == "main" and (variance == _MOSTLY_PRIOR)[moves].all():
+            unlearnt.append(name)
+    finding = "No prior holds its parameter against the data."
+    if held:
+        finding = (
+            f"The prior holds {listed(held)} away from where the data point, so results that rest "
+            "on it are partly the prior's. Check the units, or pass a wider one in priors=."
+        )
+    if unlearnt:
+        finding += f" The data say little about {listed(unlearnt)}."
+    yield Verdict("prior", "", not held, finding)

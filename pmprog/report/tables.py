@@ -1,0 +1,41 @@
+"""The report's tables in the user's units, as rows of text with the header first."""
+
+import numpy as np
+
+from pmprog.data.disclosure import FEWEST
+from pmprog.report.findings import PROB, estimate, follows_equations
+from pmprog.results.change import mean_change, one_unit
+from pmprog.results.fit import Results
+from pmprog.results.paper import entry_table, mean_and_sd
+
+
+def overview(fit: Results) -> list[list[str]]:
+    """Where each feature starts, how fast it changes, and when it reaches its threshold."""
+    if not follows_equations(fit):
+        return []
+    spec, change = fit.spec, mean_change(fit, 1, None, PROB)
+    columns = {"Feature": spec.names}
+    if cohort := fit.cohort:
+        first = zip(spec.outcomes, cohort.y[cohort.bounds[:-1]].T, strict=True)
+        columns["At entry, mean (SD)"] = [mean_and_sd(o.to_user(y)) for o, y in first]
+    columns[f"Change in {one_unit(spec)}"] = [
+        estimate(row, np.abs(row[["lower", "upper"]]).max() or 1) for _, row in change.iterrows()
+    ]
+    if any(outcome.abnormal is not None for outcome in spec.outcomes):
+        table = fit.ordering(prob=PROB)
+        levels = table["threshold"].map("{:g}".format)
+        times = {
+            name: estimate(row, spec.timing.spread) if np.isfinite(row["median"]) else "never"
+            for name, row in table.iterrows()
+        }
+        columns["Threshold"] = [levels.get(name, "") for name in spec.names]
+        columns[f"Typically crossed at ({spec.timing.meaning})"] = [
+            times.get(name, "") for name in spec.names
+        ]
+    return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def at_entry(fit: Results) -> list[list[str]]:
+    if not fit.cohort or len(fit.cohort) < FEWEST:
+        return []
+    return [["", "All"], *map(list, entry_table(fit, None)["All"].items())]

@@ -1,0 +1,1 @@
+"""Scoring a fitted model on other patients: `fit.validate`."""
