@@ -3,6 +3,9 @@
 Each parameter is put on the scale where its prior is standard normal. If its posterior there has
 mean `m` and variance `v`, the data alone lie `m / sqrt(1 - v)` standard deviations from what the
 prior expects of them, and the prior has moved the answer by `m * sqrt(v) / (1 - v)` of its own.
+
+Both take the likelihood to be normal, which it is across a narrow prior but need not be across a
+wide one. So a default prior, which is wide, counts only if the posterior is also far out in it.
 """
 
 from collections.abc import Iterator
@@ -19,6 +22,7 @@ from pmprog.results.population import Population
 
 _CONFLICT = 3.5
 _PULL = 1.0
+_FAR_OUT = 3.0
 _MOSTLY_PRIOR = 0.9  # of the prior's variance. Sampling error hides any less shrinkage than this.
 _FOLDED = {"HalfNormal": "Normal", "HalfStudentT": "StudentT", "HalfCauchy": "StudentT"}
 
@@ -79,6 +83,7 @@ def prior_verdicts(population: Population) -> Iterator[Verdict]:
         scores = normal_scores(parameter, np.where(moves, draws, parameter.inside(parameter.start)))
         distance, variance = np.abs(scores.mean(0)), np.minimum(scores.var(0), _MOSTLY_PRIOR)
         conflict = distance / np.sqrt(1 - variance) > _CONFLICT
+        conflict &= (distance > _FAR_OUT) | (parameter.override is not None)
         pulled = distance * np.sqrt(variance) / (1 - variance) > _PULL
         if (moves & (conflict & pulled | _is_at_bound(parameter, scores))).any():
             held.append(name)

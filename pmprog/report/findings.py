@@ -156,7 +156,7 @@ def _make_up(fit: Results) -> Iterator[str]:
         drift = (
             f", {found.drift:.0%} is drift" if model.states.keys() - model.lasting_states else ""
         )
-        stable = f" About {found.not_worse:.0%} of subjects are stable or improve."
+        stable = f" {chance(found.not_worse).capitalize()} of subjects are stable or improve."
         yield (
             f"{name}: {found.course:.0%} is lasting progression{drift} and {found.noise:.0%} is "
             f"noise.{stable if model.lasting_states else ''}"

@@ -1,4 +1,4 @@
-"""The page of a validation. It holds no ID, and no figure on fewer than five subjects."""
+"""The page of a validation. It holds no ID, and no score of fewer than five subjects."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,7 @@
 """Held-out risks at landmarks in two real cohorts, beside a landmark Cox model's.
 
-Every subject is held out once, in five folds. Where scikit-survival is installed, its AUC and Brier
-score for the same risks are given too.
+Every subject is held out once, in five folds. Where scikit-survival is installed, the gaps between
+its AUC and Brier score and ours are given too.
 """
 
 import warnings
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pmprog import Event, FitWarning, LogisticModel
-from pmprog.studies.validate.censoring import Outcomes, auc
+from pmprog.studies.validate.censoring import Outcomes, auc, risk_scores
 from pmprog.studies.validate.events import event_scores
 from tests.calibration.forecasts import _cox_risk
 from tests.calibration.runs import each
@@ -53,15 +53,15 @@ def one_fold(cohort, fold, options):
 
 
 def by_scikit_survival(rows):
-    """It knows no competing cause, so such a subject is given as free of the event throughout."""
+    """Its scores less ours. It knows no competing cause, so both take any cause for the event."""
     from sksurv import metrics, util
 
-    case = rows["outcome"] == rows["cause"]
-    time = rows["time"].mask(~case & (rows["outcome"] > 0), rows["time"].max())
-    y = util.Surv.from_arrays(case, time)
+    had, time, risk = (rows["outcome"] > 0).values, rows["time"].values, rows["risk"].values
+    y = util.Surv.from_arrays(had, time)
+    ours = risk_scores(risk, Outcomes(time, had - 1), 0, HORIZON, np.random.default_rng(0))
     return {
-        "sksurv_auc": metrics.cumulative_dynamic_auc(y, y, rows["risk"], HORIZON)[0][0],
-        "sksurv_brier": metrics.brier_score(y, y, 1 - rows["risk"].values, HORIZON)[1][0],
+        "auc_gap": metrics.cumulative_dynamic_auc(y, y, risk, HORIZON)[0][0] - ours["auc"],
+        "brier_gap": metrics.brier_score(y, y, 1 - risk, HORIZON)[1][0] - ours["brier"],
     }
 
 

@@ -13,7 +13,7 @@ matplotlib.use("agg")
 @pytest.fixture(scope="session")
 def plain():
     """The example cohort, whose truth has two sources."""
-    return fits.quick(pmprog.LogisticModel(), pmprog.example_cohort(150))
+    return fits.quick(pmprog.LogisticModel(classic=True), pmprog.example_cohort(150))
 
 
 @pytest.fixture(scope="session")

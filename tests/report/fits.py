@@ -18,6 +18,7 @@ SCRIPT = "</h1><script>document.title=1</script>"
 def quick(model, visits):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pmprog.ConvergenceWarning)
+        warnings.simplefilter("ignore", pmprog.FitWarning)
         return model.fit(visits, seed=0, draws=50, tune=50, chains=2, max_rounds=1, progress=False)
 
 
@@ -45,7 +46,7 @@ def awkward():
     }
     visits = visits.rename(columns={"FAQ": MATH})
     visits.attrs = {}
-    return LogisticModel(features, 1, "carrier + site + school", Event()), visits
+    return LogisticModel(features, 1, "carrier + site + school", Event(), classic=True), visits
 
 
 def altered(fit, spec=None, **variables):

@@ -39,18 +39,21 @@ def test_findings_say_when_entry_time_predicts_timing():
     late = visits.assign(TIME=visits["TIME"] + delay)
     late["entry"] = late.groupby("ID")["TIME"].transform("min")
     found = [
-        "entered later" in said(fits.quick(pmprog.LogisticModel(["y0", "y1"], 1, formula), table))
+        "entered later"
+        in said(fits.quick(pmprog.LogisticModel(["y0", "y1"], 1, formula, classic=True), table))
         for table, formula in ((visits, None), (late, None), (late, "entry"))
     ]
     assert found == [False, True, False]
 
 
 def test_findings_cover_every_extension(awkward):
-    fit = fits.altered(awkward, tau_effect=[-3.0, 0.0, 1.0], xi_effect=np.log([1.5, 1, 1]))
+    effects = {"tau_effect": [-3.0, 0.0, 1.0], "xi_effect": np.log([1.5, 1, 1])}
+    fit = fits.altered(awkward, **effects, shift_effect=np.zeros((3, 6)))
     for phrase in (
-        r"carrier 1 against 0: 3\.0 units of time earlier; 1\.50 times as fast",
-        r"site north against \$south\^\$: no clear difference in timing",
-        r"school higher by (\d\.\d): \1 units of time later",
+        r"carrier 1 against 0: .* reaches 24 about "
+        r"[\d.]+ units of time earlier \([^)]*\); 1\.50 times as fast",
+        r"site north against \$south\^\$: no clear difference in when",
+        r"school higher by (\d\.\d): [^;]* reaches 24 about \1 units of time later",
         r"reference profile.*carrier = 0\.\d",
         r"does not cross 30 \(never reached",
         "This is an extrapolation",
@@ -90,8 +93,9 @@ def test_effects_are_differences_between_profiles_under_any_coding(formula, effe
         sex=np.where(i % 2, "F", "M"), noise=40.0 + 20 * (i < 20), skewed=40.0 + 30 * (i < 3)
     )
     visits["dose"] = np.array([40.0, 50, 50, 60])[i % 4]
-    fit = fits.quick(pmprog.LogisticModel(["y0"], covariates=formula), visits)
-    text = said(fits.altered(fit, tau_effect=effects))
+    fit = fits.quick(pmprog.LogisticModel(["y0"], covariates=formula, classic=True), visits)
+    text = said(fits.altered(fit, tau_effect=effects, xi_effect=np.zeros(len(effects))))
+    text = re.sub(r"y0 reaches [\d.]+ about ", "", text)
     assert all(re.search(phrase, text) for phrase in phrases), text
 
 

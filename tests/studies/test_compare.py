@@ -1,13 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from pmprog import Feature, InputError, LinearModel, LogisticModel, compare
+import pmprog
+from pmprog import Feature, InputError, compare
 from pmprog.studies.scoring import cell_scores, forecast_scores
 from tests.results import fits
 from tests.simulator import Truth
 
+LinearModel = partial(pmprog.LinearModel, classic=True)
+LogisticModel = partial(pmprog.LogisticModel, classic=True)
 VISITS = Truth(("gaussian",) * 3).cohort(50, 5, entry=(67, 7))[0]
 
 
@@ -69,7 +74,7 @@ def test_what_cannot_be_compared_is_refused(models, options, message):
 
 
 def test_models_that_only_forecasts_could_rank_are_refused_before_any_fit(monkeypatch):
-    monkeypatch.setattr(LogisticModel, "fit", lambda *_, **__: pytest.fail("It sampled."))
+    monkeypatch.setattr(pmprog.LogisticModel, "fit", lambda *_, **__: pytest.fail("It sampled."))
     models = {f: LogisticModel({"y0": Feature(0, 30, family=f)}) for f in ("score", "gaussian")}
     with pytest.raises(InputError, match="nobody has two visits"):
         compare(models, Truth(("score",), 0).cohort(30, 1)[0])

@@ -50,7 +50,7 @@ class Validation:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     def report(self, path: PathLike) -> None:
-        """One self-contained HTML page. It has no ID, and no figure on fewer than five subjects."""
+        """One self-contained HTML page. It has no ID, and no score of fewer than five subjects."""
         from pmprog.report.validation import write_validation
 
         tables = self.forecasts, self.by_horizon, self.events, self.calibration

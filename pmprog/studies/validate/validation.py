@@ -76,7 +76,8 @@ def _by_horizon(asked: _Request, cells: pd.DataFrame) -> pd.DataFrame:
         ends = np.zeros(0)
         if len(ahead) and ahead.max() > 0:
             step = 10 ** np.floor(np.log10(ahead.max() / 3))
-            ends = np.unique(np.ceil(np.quantile(ahead, [1 / 3, 2 / 3, 1]) / step) * step).round(12)
+            thirds = np.quantile(ahead, [1 / 3, 2 / 3, 1], method="inverted_cdf")
+            ends = np.unique(np.ceil(thirds / step) * step).round(12)
     spans = np.append(ends, 0.0)[np.searchsorted(ends[:-1], ahead)]
     return forecasts.summary(cells.assign(horizon=spans), asked.fit.spec.names, "horizon")
 
