@@ -83,11 +83,12 @@ def unused_columns(r: Replicates, columns: Mapping[str, np.ndarray]) -> list[Com
     for name, column in columns.items():
         if not (known := ~np.isnan(x := column[r.visits])).any():
             continue
+        x = x / (np.abs(x[known]).max() or 1)
         x = np.where(known, x - x[known].mean(), 0)
         means = r.totals(x) / np.maximum(r.totals(known), 1)
         within = (x - np.repeat(means, r.counts)) * known
         x = within if within.std() > 1e-6 * x.std() else x
-        if x.std() > 0:
+        if x.std() > 1e-12:
             x = x / np.sqrt(np.mean(x[known] ** 2))
             found += compared(r.totals(r.residuals * x), r.totals(x**2), _LEAST, name)
     return found
