@@ -44,11 +44,14 @@ nav:
       - Events: events.md
       - Subtypes: subtypes.md
       - Convergence: convergence.md
+      - Does the model fit?: checks.md
       - Comparing models: comparing.md
       - Extending the model: extending.md
   - Using a fit:
       - Interpreting a fit: interpreting.md
       - Forecasting: forecasting.md
+      - Using a model on other patients: other-patients.md
+      - Tables and figures for a paper: paper.md
       - Reports and plots: report.md
       - Planning a trial: trials.md
       - Saving and sharing: files.md

@@ -12,6 +12,7 @@ _HOMES = {
     "Event": "data.events",
     "Feature": "data.features",
     "Fit": "fit",
+    "FitWarning": "errors",
     "InputError": "errors",
     "LinearModel": "api",
     "LogisticInitializationMixin": "model.initialization",

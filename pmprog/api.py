@@ -43,13 +43,13 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         feature_speeds: Whether each subject has a speed of their own in each feature, around
             their overall one.
         terms: Your own additions to the model, as a list of `Term`.
-        classic: True gives Leaspy's model. False adds six terms for real cohorts: `"entry"` anchors
-            each clock at the first visit, whose time also acts as a covariate; `"correlation"`
-            relates stage, speed and sources; `"own_slopes"` gives each subject a slope in each
-            feature; `"drift"` lets values wander about the course; `"scatter"` lets noise differ
-            by subject and level, with heavy tails; `"shape"` bends the scale of a feature that has
-            no ends.
-        without: Those of the six terms to leave out, such as `["drift"]`. It needs `classic=False`.
+        classic: True gives Leaspy's model. The default adds six terms for real cohorts: `"entry"`
+            anchors each clock at the first visit, whose time also acts as a covariate;
+            `"correlation"` relates stage, speed and sources; `"own_slopes"` gives each subject a
+            slope in each feature; `"drift"` lets values wander about the course; `"scatter"` lets
+            noise differ by subject and level, with heavy tails; `"shape"` bends the scale of a
+            feature that has no ends.
+        without: Those of the six terms to leave out, such as `["drift"]`.
         treatment: A `Treatment`, or a list of them.
         groups: A column such as the site. Each of its values has a partly pooled offset in each
             feature.
@@ -164,7 +164,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
                 step("Compiling the edits to the graph")
                 edited = EditedGraph(spec, cohort, graph, point)
             sample = engine.sample(spec, cohort, point, budget, rng, step, edited)
-            return assemble(prepared, sample, edited)
+            return assemble(prepared, sample, edited, visits)
 
 
 class LinearModel(LogisticModel):

@@ -16,6 +16,7 @@ FAMILIES = {
     "gaussian": "continuous",
     "student_t": "continuous",
     "score": "steps",
+    "rounded": "steps",
     "ordinal": "steps",
     "bernoulli": "steps",
     "negative_binomial": "counts",
@@ -57,8 +58,8 @@ class Feature:
         step: The spacing of a score's values, such as 0.5.
         detection_limits: `(lower, upper)`. Values at or past them are censored.
         abnormal: The clinical threshold, for `ordering`, `crossing` and the report.
-        family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"ordinal"`, `"bernoulli"` or, for
-            counts, `"negative_binomial"`.
+        family: `"auto"`, `"gaussian"`, `"student_t"`, `"score"`, `"rounded"`, `"ordinal"`,
+            `"bernoulli"` or, for counts, `"negative_binomial"`.
         levels: The column's labels, from best to worst. They stand for 0, 1, 2, ...
         adjust: A formula of columns that may change between visits, such as `"eTIV + retest"`. It
             shifts this feature's logit and nothing else.

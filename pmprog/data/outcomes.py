@@ -302,7 +302,8 @@ def measured(visits: pd.DataFrame, outcome: Outcome) -> np.ndarray:
             f"{_found(visits, outcome.name, values, wrong)}, but in the {outcome.family} family it "
             f"goes in steps of {abs(outcome.span) / outcome.steps:g}."
         )
-        if outcome.family != "score" or wrong.sum() > max(1, _MOST_PRORATED * np.isfinite(y).sum()):
+        few = wrong.sum() <= max(1, _MOST_PRORATED * np.isfinite(y).sum())
+        if outcome.family not in ("score", "rounded") or not few:
             raise InputError(
                 f"{found} Correct the value, or give Feature(step=...) or "
                 "Feature(family='gaussian')."

@@ -35,12 +35,13 @@ from pmprog.model.composition import define, terms_of
 from pmprog.model.initialization import METHODS, empirical_values
 from pmprog.model.learning import learn_circumstances
 from pmprog.model.priors import Prior
-from pmprog.model.scales import learn_scales
+from pmprog.model.scales import first_visit_shows, learn_scales
 from pmprog.model.spec import EXTRAS, Prepared, Spec
 from pmprog.model.term import Term
 from pmprog.model.timing import learn_timing, with_shared_entry
 
 MOST_SUBTYPES = 8
+_FEW_STEPS = 8
 
 
 def checked_terms(terms: Any) -> tuple[Term, ...]:
@@ -64,7 +65,7 @@ class Settings:
     missing_covariates: str = field(default="error", kw_only=True)
     feature_speeds: bool = field(default=False, kw_only=True)
     terms: Sequence[Term] = field(default=(), kw_only=True)
-    classic: bool = field(default=True, kw_only=True)
+    classic: bool = field(default=False, kw_only=True)
     without: Sequence[str] = field(default=(), kw_only=True)
     treatment: Treatment | Sequence[Treatment] | None = field(default=None, kw_only=True)
     groups: str | None = field(default=None, kw_only=True)
@@ -111,7 +112,7 @@ class Settings:
         if self.classic and self.without:
             raise InputError(
                 f"without={list(self.without)} has nothing to leave out: with classic=True the "
-                "model has none of those terms. Pass classic=False (--no-classic), or drop without."
+                "model has none of those terms. Drop one of the two."
             )
 
         self._check_roles()
@@ -194,11 +195,14 @@ def _features(
     return features
 
 
-def _with_heavy_tails(outcome: Outcome, feature: Feature) -> Outcome:
-    """Student's t for a continuous feature of no declared family. Its tail areas are slow to
-    compute, so one with detection limits stays Gaussian."""
-    chosen = feature.family == "auto" and outcome.family == "gaussian" and outcome.limits == OPEN
-    return replace(outcome, family="student_t") if chosen else outcome
+def _with_freer_noise(outcome: Outcome, feature: Feature) -> Outcome:
+    """For a feature of no declared family: Student's t in place of the Gaussian, and `rounded` for
+    a score of few steps. Tail areas of the t are slow, so detection limits keep the Gaussian."""
+    if feature.family == "auto" and outcome.family == "gaussian" and outcome.limits == OPEN:
+        return replace(outcome, family="student_t")
+    if feature.family == "auto" and outcome.family == "score" and outcome.steps <= _FEW_STEPS:
+        return replace(outcome, family="rounded")
+    return outcome
 
 
 def _sources(settings: Settings, n_features: int) -> int:
@@ -265,7 +269,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
     extras = () if settings.classic else tuple(x for x in EXTRAS if x not in settings.without)
     if "scatter" in extras:
-        outcomes = tuple(map(_with_heavy_tails, outcomes, features.values()))
+        outcomes = tuple(map(_with_freer_noise, outcomes, features.values()))
     if curve == "shared_speed" and all(outcome.linear for outcome in outcomes):
         raise InputError(
             "Only logistic features share a speed, and all are lines: use LinearModel."
@@ -307,7 +311,8 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     summaries = {
         n: ColumnSummary.of(x, cohort) for n, x in cohort.columns.items() if n not in known
     }
-    spec = replace(spec, columns=summaries)
+    first_visit = "drift" in extras and first_visit_shows(cohort)
+    spec = replace(spec, columns=summaries, first_visit=first_visit)
     define(spec)  # refuses a prior or a term that does not suit the model
     notes = {
         "unused_columns": read["unread_columns"],

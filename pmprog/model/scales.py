@@ -12,6 +12,8 @@ from pmprog.model.spec import Spec
 from pmprog.model.timing import few_entries_differ
 
 _LONGEST = 50  # the stages' spread, in spreads of the visit times
+_WITH_THREE_VISITS = 1 / 3  # of the subjects
+_ALIKE = 0.5  # a correlation
 
 
 def _jitter(subject: np.ndarray, y: np.ndarray) -> float:
@@ -38,8 +40,16 @@ def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[st
         "jitter": np.array([_jitter(cohort.subject, y) for y in values.T]),
         "follow_up": followed.mean() if len(followed) else np.float64(spread),
         "entry_sd": np.float64(0 if few_entries_differ(cohort) else cohort.first_time.std()),
-        # With only two visits each, an effect of the first could not be told from a slope.
-        "first_visit_shows": np.mean(np.bincount(cohort.subject) > 2) >= 1 / 3,
         # How long the typical course takes to cover the spread of the levels.
         "stage_spread": np.clip(logit_sd @ slope / (slope @ slope), spread / 2, _LONGEST * spread),
     }
+
+
+def first_visit_shows(cohort: Cohort) -> bool:
+    """Whether an effect of the first visit can be told from a slope, which takes three visits, and
+    from that of any column that the model reads, such as one for practice."""
+    first = cohort.time == cohort.first_time[cohort.subject]
+    if np.mean(np.bincount(cohort.subject) > 2) < _WITH_THREE_VISITS:
+        return False
+    columns = (np.nan_to_num(x) for x in cohort.columns.values())
+    return not any(np.ptp(x) and abs(np.corrcoef(x, first)[0, 1]) > _ALIKE for x in columns)

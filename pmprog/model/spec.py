@@ -24,7 +24,7 @@ from pmprog.model.term import Term
 from pmprog.model.timing import Timing
 
 EXTRAS = ("entry", "correlation", "own_slopes", "drift", "scatter", "shape")
-"""The terms that `classic=False` adds to Leaspy's model."""
+"""The terms that the default adds to Leaspy's model."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Spec:
     feature_speeds: bool = False
     extras: tuple[str, ...] = ()
     """Those of `EXTRAS` that it has. Leaspy's model has none."""
+    first_visit: bool = False
+    """Whether `drift` gives the first visit an effect of its own."""
     user_terms: tuple[Term, ...] = ()
     columns: dict[str, ColumnSummary] = field(default_factory=dict)
     """Those that the terms read."""

@@ -118,7 +118,7 @@ def by_covariate(population: Population, prob: float) -> Effects:
             delay = np.where(times[:, ::2] == times[:, 1::2], 0, times[:, ::2] - times[:, 1::2])
         delay[:, ~reached] = np.nan
     none = np.zeros((1, len(covariates.columns), len(spec.outcomes)))
-    shift = (x[::2] - x[1::2]) @ population.values.get("shift_effect", none)
+    shift = (x[::2] - x[1::2]) @ np.nan_to_num(population.values.get("shift_effect", none))
     draws = delay, np.exp(traits.xi[:, ::2] - traits.xi[:, 1::2]), shift
     return Effects(list(found), goal, *(interval(values, prob) for values in draws))
 

@@ -36,5 +36,6 @@ def sample(subjects: Subjects, most: int) -> Subjects:
 def disease_time(subjects: Subjects) -> np.ndarray:
     """For each visit, the posterior mean time at which the typical subject is as far along."""
     cohort = subjects.cohort
-    rt = subjects.traits.take(cohort.subject).rt(cohort.time)
+    traits = subjects.traits.take(cohort.subject)
+    rt = traits.rt(subjects.population.clock(traits, cohort.time))
     return subjects.population.typical().time_at(rt).mean(0)

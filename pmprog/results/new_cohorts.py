@@ -6,6 +6,7 @@ import pandas as pd
 
 from pmprog.data.cohort import Cohort, with_unmeasured
 from pmprog.data.visits import read_like
+from pmprog.model.circumstances import with_circumstances
 from pmprog.model.columns import with_columns
 from pmprog.results.fit import Results
 
@@ -16,4 +17,5 @@ def read_cohort(fit: Results, visits: Any) -> tuple[pd.DataFrame, Cohort]:
     table = read_like(visits, spec.reading, [*spec.names, *spec.other_columns])
     others = [*spec.other_columns, *fit.notes.get("unused_columns", ())]
     table = with_unmeasured(table, spec.names, others)
-    return table, with_columns(spec.cohort(table), table, fit.population.model.terms, spec.names)
+    cohort = with_columns(spec.cohort(table), table, fit.population.model.terms, spec.names)
+    return table, with_circumstances(spec, cohort, table)

@@ -57,6 +57,9 @@ def _wanted(visits: pd.DataFrame, spec: Spec) -> pd.DataFrame:
         name: np.nan_to_num(numeric_column(visits, name), nan=summary.reference)
         for name, summary in spec.columns.items()
     }
+    for name in (name for name in spec.changing_columns if name not in columns):
+        column = visits[find_column(visits, name)].groupby(visits["ID"]).bfill()
+        columns[name] = column.ffill().bfill()  # an empty dose is the subject's next
     return visits[["ID", "TIME"]].assign(**columns)
 
 

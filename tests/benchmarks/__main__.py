@@ -16,6 +16,7 @@ PARTS = (
     "reading",
     "extending",
     "hard_features",
+    "checks",
 )
 
 compileall.compile_dir(pmprog.__path__[0], quiet=1)  # as pip does when it installs

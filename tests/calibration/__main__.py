@@ -10,7 +10,7 @@ import joblib
 from pmprog import ConvergenceWarning
 
 PARTS = ("convergence", "ranks", "recovery", "subjects", "choices", "forecasts", "events")
-PARTS += ("subtypes", "trial", "treatment", "peers")
+PARTS += ("subtypes", "trial", "treatment", "peers", "checks", "risks", "recalibration")
 
 parser = ArgumentParser()
 parser.add_argument("parts", nargs="*", default=PARTS)

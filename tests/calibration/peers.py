@@ -22,7 +22,7 @@ def benchmark():
     return import_module("task")
 
 
-def one_fold(cohort, fold, max_rounds, options):
+def one_fold(cohort, fold, options):
     """Quantiles of each wanted cell, with its calibration, its horizon and the last value."""
     task, start = benchmark(), time.process_time()
     table, spec = task.load(cohort)
@@ -30,7 +30,7 @@ def one_fold(cohort, fold, max_rounds, options):
     features = {name: Feature(**declared) for name, declared in spec["features"].items()}
     model = LogisticModel(features, covariates=" + ".join(spec["covariates"]) or None, **options)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        fit = model.fit(train, seed=fold, cores=1, max_rounds=max_rounds, progress=False)
+        fit = model.fit(train, seed=fold, cores=1, progress=False)
         people = fit.personalize(history, seed=fold)
     times = wanted[["ID", "TIME"]].drop_duplicates(ignore_index=True)
     draws = people.forecast_draws(times.astype({"ID": str})).to_numpy()
@@ -59,14 +59,11 @@ def thirds(cells, by):
     return cells.groupby(np.ceil(3 * rank))["covered"].mean().round(3).tolist()
 
 
-def main(cohorts=None, max_rounds=1, **options):
-    """With all 8 rounds, some folds take many minutes. `options` go to the model."""
-    options = {"classic": False, **options}
+def main(cohorts=None, **options):
+    """`options` go to the model."""
     task, rows = benchmark(), {}
     peers = pd.read_csv(outside("../benchmark/peers.csv")).set_index(["cohort", "method"])["crps"]
-    jobs = [
-        (name, fold, max_rounds, options) for name in cohorts or task.specs() for fold in range(5)
-    ]
+    jobs = [(name, fold, options) for name in cohorts or task.specs() for fold in range(5)]
     cells = pd.concat(each(one_fold, jobs), ignore_index=True)
     for name, own in cells.groupby("cohort", sort=False):
         crps = peers[name].dropna().groupby(lambda method: method.removesuffix("+round")).last()

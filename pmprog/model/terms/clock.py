@@ -26,7 +26,7 @@ def term(spec: Spec) -> Term:
             "xi_std": Parameter(log_normal(0.5, 0.7)),
         },
         traits={
-            "xi": Trait("xi_spread", multiplies=lambda slope: slope),
+            "xi": Trait("xi_spread", multiplies=lambda slope, clock_rate=1.0: slope * clock_rate),
             "tau": Trait("tau_spread", linear=True),
         },
         structure=Structure(

@@ -34,7 +34,7 @@ def term(spec: Spec) -> Term | None:
         "first_visit": Parameter(
             Prior("StudentT", nu=4, mu=0, sigma=0.08 * logit_sd),
             (FEATURE,),
-            used=centres["first_visit_shows"] and not centres.get("first_visit_named"),
+            used=spec.first_visit,
         ),
     }
     formulas: dict[str, Formula] = dict.fromkeys(("unsteadiness", "volatility"), lambda: 1.0)

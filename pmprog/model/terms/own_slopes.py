@@ -23,7 +23,7 @@ from pmprog.model.declarations import (
 from pmprog.model.priors import Prior
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
-from pmprog.model.terms.covariates import per_sd
+from pmprog.model.terms.covariates import acting_on, per_sd
 
 _SLIGHT = 0.1  # a change over the usual follow-up, in standard deviations of the logit
 
@@ -62,13 +62,14 @@ def term(spec: Spec) -> Term | None:
     several, effect = len(spec.outcomes) > 1, 0.15 * usual_slope.mean()
     by_entry = several and spec.entry_varies
     by_level = several and "entry" in spec.extras  # with one feature, `correlation` does the same
+    on_speed = acting_on(spec, "speed")
     parameters = {
         "own_slopes_std": Parameter(
             log_normal(0.15 * usual_slope, 0.5), (FEATURE,), may_vanish=True
         ),
         "slope_on_level": Parameter(normal(0, 0.2 / follow_up), (FEATURE,), by_level),
         "slope_gammas": Parameter(
-            normal(0, effect * per_sd(spec)), ("basis", "covariate"), role="auxiliary"
+            normal(0, effect * per_sd(spec)), ("basis", "covariate"), on_speed, "auxiliary"
         ),
         "slope_entry_gammas": Parameter(
             normal(0, effect / spec.timing.spread), ("basis",), by_entry, "auxiliary"
@@ -78,7 +79,7 @@ def term(spec: Spec) -> Term | None:
         "slope_effect": Derived(
             lambda basis, slope_gammas: total(basis * slope_gammas, "basis"),
             ("covariate", FEATURE),
-            several,
+            on_speed[:, None] & several,
         ),
         "slope_entry": Derived(
             lambda basis, slope_entry_gammas: total(basis * slope_entry_gammas, "basis"),
