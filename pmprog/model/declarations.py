@@ -117,7 +117,7 @@ class State:
     persistence: Formula = lambda: 1.0
     """Its correlation with itself over the `time_between` two visits."""
     start: Formula | None = None
-    """For one that wanders, its spread at the subject's first visit. That then tends to `spread`."""
+    """For one that wanders, its spread at the first visit. That then tends to `spread`."""
     mean: Formula = lambda: 0.0
     """For one that wanders. It may change from visit to visit."""
 
@@ -156,7 +156,7 @@ class Structure:
     )
     """Each has its dimensions after the subject's, and a function that reads it."""
     defaults: Mapping[str, Prior] = field(default_factory=dict)
-    """Default priors for other terms' parameters, where the model has them, in place of their own."""
+    """Default priors for other terms' parameters, if the model has them, in place of their own."""
     states: Mapping[str, State] = field(default_factory=dict)
     precision: Formula | None = None
     """By feature, the factor by which its traits change what a subject's cells say. It serves the

@@ -38,7 +38,9 @@ DESIGNS = {
     ),
 }
 NAMES = ("tau_mean", "tau_std", "xi_std", "log_g", "log_v0", "noise_std", "dof", "precision")
-NAMES += ("cut_gaps", "tau_effect", "xi_effect", "shift_effect")
+NAMES += ("cut_gaps", "tau_effect", "xi_effect", "shift_effect", "blur", "bend")
+NAMES += ("tau_entry", "xi_entry", "stage_xi_correlation", "own_slopes_std", "slope_on_level")
+NAMES += ("drift_std", "drift_range", "first_visit", "scatter_std", "scatter_level")
 
 
 def quantities(draws):
@@ -78,7 +80,11 @@ def calibrate(families, n_sources, covariates, n):
         if family in ("gaussian", "student_t")
     }
     model = LogisticModel(
-        features, n_sources, covariates, priors=PRIORS | (EFFECTS if covariates else {})
+        features,
+        n_sources,
+        covariates,
+        priors=PRIORS | (EFFECTS if covariates else {}),
+        classic=True,
     )
     spec, cohort, *_ = model.prepare(table)
     prior = pm.sample_prior_predictive(n, model=model.build_model(table), random_seed=0)
@@ -96,20 +102,18 @@ def calibrate(families, n_sources, covariates, n):
     return pd.DataFrame([row for row in each(one_cohort, jobs()) if row])
 
 
+def summarise(name, ranks, n):
+    converged = ranks.pop("converged")
+    p = pd.Series({c: float(array_stats.uniformity_test(ranks[c].to_numpy())[0]) for c in ranks})
+    print(
+        f"{name}: {len(ranks)} of {n} cohorts accepted, {converged.sum()} converged. Of "
+        f"{len(p)} quantities, {(p < 0.05).sum()} have p < 0.05 and {(p < 0.01).sum()} have "
+        f"p < 0.01; the lowest is {p.min():.4f}, for {p.idxmin()}. 90% intervals cover "
+        f"{(ranks.sub(0.5).abs() < 0.45).to_numpy().mean():.1%}.",
+        flush=True,
+    )
+
+
 def main(n=210):
     for name, design in DESIGNS.items():
-        ranks = calibrate(*design, n)
-        converged = ranks.pop("converged")
-        p = pd.Series(
-            {
-                column: float(array_stats.uniformity_test(ranks[column].to_numpy())[0])
-                for column in ranks
-            }
-        )
-        print(
-            f"{name}: {len(ranks)} of {n} cohorts accepted, {converged.sum()} converged. Of "
-            f"{len(p)} quantities, {(p < 0.05).sum()} have p < 0.05 and {(p < 0.01).sum()} have "
-            f"p < 0.01; the lowest is {p.min():.4f}, for {p.idxmin()}. 90% intervals cover "
-            f"{(ranks.sub(0.5).abs() < 0.45).to_numpy().mean():.1%}.",
-            flush=True,
-        )
+        summarise(name, calibrate(*design, n), n)

@@ -1,6 +1,6 @@
 """A subject's logit of each feature wanders about its course: an Ornstein-Uhlenbeck process.
 
-The first visit may also stand apart in everyone, through unfamiliar tests or the criteria for entry.
+The first visit may also stand apart in everyone, through unfamiliar tests or criteria for entry.
 """
 
 import numpy as np
