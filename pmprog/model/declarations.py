@@ -55,7 +55,7 @@ class Parameter:
 
     @property
     def positive(self) -> bool:
-        return bool(np.all(self.default.support[0] == 0))
+        return bool(np.all(self.default.support[0] >= 0))
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
