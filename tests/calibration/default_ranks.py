@@ -1,7 +1,7 @@
 """Simulation-based calibration of the default model, as `ranks` does it for the classic one.
 
-The default's likelihood is the filter's, so each cell is drawn given the earlier ones. The priors of
-the six terms are the default ones, as a simulated template cohort settles them.
+The default's likelihood is the filter's, so each cell is drawn given the earlier ones. The priors
+of the six terms are the default ones, as a simulated template cohort settles them.
 """
 
 from dataclasses import replace
@@ -74,7 +74,7 @@ def draw_feature(model, cohort, values, k, filtered, rng):
 
 
 def filter_formulas(m):
-    """The carried symbols; and the widened location and parameters, then the next carried values."""
+    """The carried symbols; and the widened location and parameters, then those next values."""
     found = make_filter(m)
     location, own = found.widened[:2]
     return list(found.updates), with_gradients([location, *own.values(), *found.updates.values()])

@@ -1,4 +1,4 @@
-"""The default model on cohorts that the classic model gets wrong, and on those that it gets right."""
+"""The default model on cohorts that the classic model gets wrong, and on its own."""
 
 import numpy as np
 import pandas as pd

@@ -42,6 +42,10 @@ def one_fold(cohort, fold, options):
     cells[task.QUANTILES] = np.quantile(draws, task.LEVELS, axis=0, method="inverted_cdf").T
     last = task.cells(history, spec).groupby(["ID", "feature"])["value"].last().rename("last")
     worse = {o.name: np.sign(o.span) for o in fit.spec.outcomes}
+    rounds = f"{fit.idata['posterior'].sizes['draw']} draws a chain"
+    print(
+        cohort, fold, f"{time.process_time() - start:.0f} s,", rounds, fit.diagnostics, flush=True
+    )
     return cells.assign(
         covered=cell_scores(draws, cells["value"].to_numpy(), 0.9)["coverage"],
         horizon=cells["TIME"] - cells["ID"].map(history.groupby("ID")["TIME"].last()),
@@ -72,6 +76,10 @@ def main(cohorts=None, **options):
         rows[name] = {**crps / crps["gbm"], "covered": own["covered"].mean(), **folds}
     table = pd.DataFrame(rows)
     print(table.assign(mean=table.mean(axis=1)).round(3).to_string())
+    impaired = cells[(cells["feature"] == "MMSE") & (cells["severity"] >= -24)]
+    print(
+        f"{impaired['covered'].mean():.1%} of {len(impaired)} MMSE values after one of 24 or under"
+    )
     print(
         "Coverage by thirds of severity",
         thirds(cells, "severity"),
