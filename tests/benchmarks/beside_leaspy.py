@@ -50,6 +50,8 @@ def logistic(folder):
     python = new_process("import plus fit in a new process", model, path, theirs)
     again, fit = fit_seconds(LogisticModel(source_dimension=2), path, range(5))
     show("a second fit in a running process", again, f"{theirs / again:.0f}x")
+    classic = "LogisticModel(source_dimension=2, classic=True)"
+    new_process("the same with classic=True, in a new process", classic, path, theirs)
     command = ("-m", "pmprog", "fit", path, "--sources", 2, "--out", f"{folder}/out", "--overwrite")
     whole = median(process(*command, "--seed", seed)[0] for seed in range(5))
     show("pmprog fit, with files and report", whole, f"{whole - python:.1f} s more than Python")

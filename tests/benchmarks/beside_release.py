@@ -1,4 +1,4 @@
-"""Fits beside those of release 0.3.0, whose kernel was written and differentiated by hand.
+"""Classic fits beside those of release 0.3.0, whose kernel was written and differentiated by hand.
 
 That release is taken from the git history, and runs in the same environment.
 """
@@ -41,6 +41,7 @@ print(times)
 def timings(code, job, folder):
     """Each is a function that gives one time, so that the two versions can take turns."""
     model, name, time = job
+    model += ", classic=True" * (code == str(ROOT))
 
     def script(seeds):
         return SCRIPT.format(

@@ -99,6 +99,7 @@ def ess_a_second(sampler, **options):
 
 def main(**options):
     """`options` go to every `LogisticModel`, and must be plain values such as numbers or lists."""
+    options = {"classic": True} | options
     practice_term(**options)
     ours, theirs = (ess_a_second(sampler, **options) for sampler in ("fit", "pm.sample"))
     print(f"Edited graph: fit has {ours / theirs:.1f} times the ESS a second of pm.sample")

@@ -31,7 +31,7 @@ OPTIONS = {
 def fits():
     for name, (kind, population, options) in OPTIONS.items():
         truth = Truth(seed=77, **population)
-        model = kind(truth.features, 1, **options)
+        model = kind(truth.features, 1, classic=True, **options)
         for n, seeds in ((50, (0, 1, 2)), (500, (0,))):
             show(f"fit, {name}, {n} subjects", fit_seconds(model, truth.cohort(n)[0], seeds)[0])
 
@@ -46,16 +46,16 @@ def side_by_side(model, visits, seed):
 def ratios():
     visits, gaussian = paquid(), declare(PAQUID_ENDS, family="gaussian")
     models = {
-        "Gaussian": LogisticModel(gaussian),
-        "scores": LogisticModel(declare(PAQUID_ENDS)),
-        "Gaussian with covariates": LogisticModel(gaussian, covariates="male + CEP"),
+        "Gaussian": LogisticModel(gaussian, classic=True),
+        "scores": LogisticModel(declare(PAQUID_ENDS), classic=True),
+        "Gaussian with covariates": LogisticModel(gaussian, covariates="male + CEP", classic=True),
     }
     # Some of these fits need a second round, so a median could jump between two values.
     times = [[fit_seconds(m, visits, [seed])[0] for m in models.values()] for seed in range(9)]
     for name, ours in zip(models, means := np.mean(times, 0), strict=True):
         show(f"PAQUID, {name}", ours, f"{ours / means[0]:.2f} times")
     model, visits = (
-        LogisticModel(source_dimension=2),
+        LogisticModel(source_dimension=2, classic=True),
         pmprog.read_visits(outside("leaspy/alzheimer.csv")),
     )
     runs = [side_by_side(model, visits, seed) for seed in range(9)]
@@ -68,7 +68,7 @@ def results(n, folder):
     truth, out = Truth(seed=78), folder / str(n)
     table, path = truth.cohort(n)[0], folder / f"{n}.csv"
     table.to_csv(path, index=False)
-    fit = LogisticModel(truth.names, 1).fit(table, seed=0, progress=False)
+    fit = LogisticModel(truth.names, 1, classic=True).fit(table, seed=0, progress=False)
     people = fit.personalize(table, seed=0)
     subjects = table.groupby("ID").first()
     classifier = pmprog.BayesianLogisticRegression(random_state=0)

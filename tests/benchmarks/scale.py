@@ -16,7 +16,7 @@ from tests.benchmarks.timing import fit_seconds, seconds, show
 from tests.simulator import Truth
 
 TRUTH = Truth(("gaussian",) * 7, 2, seed=79)
-MODEL = LogisticModel(TRUTH.names, 2)
+MODEL = LogisticModel(TRUTH.names, 2, classic=True)
 
 
 def cohort(n):
@@ -53,7 +53,7 @@ def shapes():
     wide = Truth(("gaussian",) * 30, 6, seed=80)
     show(
         "30 features, 6 sources",
-        fit_seconds(LogisticModel(wide.names, 6), wide.cohort(200, 10)[0], [0])[0],
+        fit_seconds(LogisticModel(wide.names, 6, classic=True), wide.cohort(200, 10)[0], [0])[0],
     )
 
 

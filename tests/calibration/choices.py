@@ -1,4 +1,6 @@
-"""Choosing a model for each real cohort by cross-validation within its training subjects."""
+"""Choosing a classic model for each real cohort, by cross-validation in its training set."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,9 @@ def one_fold(cohort, name, fold):
     subject, ids = visits["ID"].factorize()
     held = (np.random.default_rng(0).permutation(len(ids)) % FOLDS)[subject] == fold
     enough = visits.groupby("ID")["TIME"].transform("size") >= 3
-    return scores(models[name], visits[~held], visits[held & enough], fold)[1]
+    return scores(replace(models[name], classic=True), visits[~held], visits[held & enough], fold)[
+        1
+    ]
 
 
 def main():

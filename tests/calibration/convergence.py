@@ -1,4 +1,6 @@
-"""Whether default fits converge, on five seeds each, and on twenty for the smallest cohort."""
+"""Whether fits converge, on five seeds each, and on twenty for the smallest cohort."""
+
+from dataclasses import replace
 
 from tests.calibration.cases import HARD, REFERENCE, SIMULATED
 from tests.calibration.runs import each
@@ -6,15 +8,15 @@ from tests.calibration.runs import each
 CASES = REFERENCE | SIMULATED | HARD
 
 
-def one_fit(name, seed):
+def one_fit(name, seed, classic):
     model, visits = CASES[name](seed)
-    fit = model.fit(visits, seed=seed, cores=1, progress=False)
+    fit = replace(model, classic=classic).fit(visits, seed=seed, cores=1, progress=False)
     return fit.diagnostics, fit.idata["posterior"].sizes["draw"]
 
 
-def main():
+def main(classic=True):
     runs = [(name, seed) for name in CASES for seed in range(20 if name == "5 subjects" else 5)]
-    results = each(one_fit, runs)
+    results = each(one_fit, [(*run, classic) for run in runs])
     for name in CASES:
         fits = [result for run, result in zip(runs, results, strict=True) if run[0] == name]
         print(

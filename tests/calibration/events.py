@@ -14,7 +14,7 @@ def one_cohort(seed):
     truth = Truth(seed=seed, noise_std=0.1, hazards=[(LOG_RATE, ON_RT, ON_XI)])
     table, row = truth.cohort(300, 8)[0], {}
     for name, event in (("plain", None), ("joint", Event())):
-        fit = LogisticModel(truth.features, 1, event=event).fit(
+        fit = LogisticModel(truth.features, 1, event=event, classic=True).fit(
             table, seed=seed, cores=1, progress=False
         )
         p = fit.population.values

@@ -1,4 +1,6 @@
-"""Forecasts of held-out subjects in two real cohorts."""
+"""The classic model's forecasts of held-out subjects in two real cohorts."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -116,7 +118,7 @@ def concordance(fit, visits):
 
 def one_run(cohort, name, seed):
     read, models = COHORTS[cohort]
-    fit, found = scores(models[name], *split(read()), seed)
+    fit, found = scores(replace(models[name], classic=True), *split(read()), seed)
     return found | (concordance(fit, read()) if models[name].event else {})
 
 

@@ -51,7 +51,9 @@ def ranks(kind, options, settings, seed):
     """The share of the draws below the truth, for each entry of each variable."""
     truth = Truth(seed=seed, **options)
     table, subjects = truth.cohort()
-    fit = kind(truth.features, 1, **settings).fit(table, seed=seed, cores=1, progress=False)
+    fit = kind(truth.features, 1, classic=True, **settings).fit(
+        table, seed=seed, cores=1, progress=False
+    )
     draws, rows = fit.population.values, []
     for name, value in true_values(truth, fit, subjects).items():
         if name in draws:

@@ -32,7 +32,7 @@ def coverage(fit, truth, n, visits, seed):
 
 def one_population(seed):
     truth = Truth(("gaussian",) * 5, 2, seed)
-    model = LogisticModel(truth.features, 2)
+    model = LogisticModel(truth.features, 2, classic=True)
     fit = model.fit(truth.cohort(200)[0], seed=seed, cores=1, progress=False)
     return [{"visits": v, **coverage(fit, truth, 200, v, 1000 + 10 * seed + v)} for v in (1, 2, 5)]
 

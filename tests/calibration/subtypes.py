@@ -41,9 +41,9 @@ def main():
         for seed in range(5):
             truth = Truth(n_sources=offsets.shape[1] - 2, seed=seed, offsets=offsets)
             table, true = truth.cohort(300)
-            fit = LogisticModel(truth.features, truth.n_sources, subtypes=len(offsets)).fit(
-                table, seed=seed, progress=False
-            )
+            fit = LogisticModel(
+                truth.features, truth.n_sources, subtypes=len(offsets), classic=True
+            ).fit(table, seed=seed, progress=False)
             found, labels = fit.subjects.summary()["subtype"].to_numpy(), true["subtype"].to_numpy()
             rows.append(
                 [
@@ -60,7 +60,7 @@ def main():
     for offsets in (None, TWO_TYPES):
         for seed in range(3):
             truth = Truth(seed=seed, offsets=offsets)
-            models = {n: LogisticModel(truth.features, 1, subtypes=n) for n in (1, 2)}
+            models = {n: LogisticModel(truth.features, 1, subtypes=n, classic=True) for n in (1, 2)}
             table = compare(models, truth.cohort(150)[0], seed=seed, progress=False)
             print(
                 f"truth {1 + (offsets is not None)}: first {table.index[0]}, "

@@ -236,7 +236,9 @@ def check_paquid(rng, folds=3):
     visits, results = paquid(), {name: [] for name in HELD_OUT}
     for fold in range(folds):
         out = visits["ID"].astype(int) % folds == fold
-        fit = pmprog.LogisticModel(declare(PAQUID_ENDS)).fit(visits[~out], seed=0, progress=False)
+        fit = pmprog.LogisticModel(declare(PAQUID_ENDS), classic=True).fit(
+            visits[~out], seed=0, progress=False
+        )
         for name, options in HELD_OUT.items():
             results[name].append(held_out(fit, visits[out], options))
     rows = {}
