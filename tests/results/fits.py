@@ -41,6 +41,7 @@ def full_cohort(n=50):
         subtypes=2,
         priors={"tau_std": Prior("LogNormal", mu=1.5, sigma=0.5), "log_g_std": 0.02},
         feature_speeds=True,
+        classic=True,
     )
     return model, visits.rename(columns=dict(zip(truth.names, NAMES, strict=True)))
 
@@ -55,7 +56,7 @@ def unjudged(fit):
 
 @cache
 def plain():
-    return unjudged(quick(LogisticModel(source_dimension=2), plain_cohort()))
+    return unjudged(quick(LogisticModel(source_dimension=2, classic=True), plain_cohort()))
 
 
 @cache
