@@ -9,8 +9,9 @@ from scipy.special import expit
 
 from pmprog import Feature
 
-STEPS = {"score": 30, "ordinal": 4, "bernoulli": 1}
+STEPS = {"score": 30, "ordinal": 4, "bernoulli": 1, "rounded": 6}
 COUNT_PRECISION = 8.0
+BLUR = 0.3
 CUTS = np.array([-2.5, -0.5, 0.5, 2.5])
 
 
@@ -96,6 +97,8 @@ class Truth:
         if family == "score":
             chance = rng.beta(self.precision * mean + 1e-9, self.precision * expit(-eta) + 1e-9)
             return 1.0 * rng.binomial(STEPS[family], chance)
+        if family == "rounded":
+            return np.round(STEPS[family] * expit(eta + BLUR * rng.logistic(size=len(eta))))
         if family == "negative_binomial":
             return 1.0 * rng.negative_binomial(
                 COUNT_PRECISION, 1 / (1 + np.exp(eta + 1) / COUNT_PRECISION)

@@ -51,7 +51,7 @@ def test_a_child_can_fit_whatever_another_thread_held_when_it_was_forked():
                 forked.wait(0.2)
             forked.wait()
 
-    job = LogisticModel(source_dimension=2), fits.plain_cohort()
+    job = LogisticModel(source_dimension=2, classic=True), fits.plain_cohort()
     child = multiprocessing.get_context("fork").Process(target=quick, args=job)
     threading.Thread(target=busy).start()
     holding.wait()
@@ -79,7 +79,7 @@ def test_personalize_is_the_same_on_the_multiprocessing_backend():
 
 
 def test_ctrl_c_inside_an_edited_graphs_density_stops_the_fit(monkeypatch):
-    model, visits = LogisticModel(source_dimension=2), fits.plain_cohort()
+    model, visits = LogisticModel(source_dimension=2, classic=True), fits.plain_cohort()
     with model.build_model(visits) as graph:
         pm.Potential("pull", -(graph["xi_std"] ** 2))
     density, presses = EditedGraph.__call__, [signal.SIGINT]

@@ -12,7 +12,7 @@ from pmprog.model.spec import EXTRAS
 NAMES = ["y0", "y1", "y2"]
 FEATURES = {name: Feature(valid=(-1, 2)) for name in NAMES}
 LEVEL, SLOPE = np.array([-0.6, -0.2, -1.0]), np.array([0.35, 0.25, 0.3])
-FOR_TRIALS = {"classic": False, "without": [x for x in EXTRAS if x not in ("entry", "correlation")]}
+FOR_TRIALS = {"without": [x for x in EXTRAS if x not in ("entry", "correlation")]}
 
 
 def people(n, rng):

@@ -22,8 +22,8 @@ GRADES = 1.0 * VISIT
 SIGNS = 1.0 * (VISIT > 2)
 
 
-def settle(values, feature):
-    spec, cohort, *_ = prepare(table(y=values), {"y": feature})
+def settle(values, feature, **settings):
+    spec, cohort, *_ = prepare(table(y=values), {"y": feature}, **settings)
     return spec.outcomes[0], cohort.y[:, 0]
 
 
@@ -46,9 +46,14 @@ def settle(values, feature):
     ],
 )
 def test_the_family_follows_from_the_ends_and_the_values(values, feature, family, steps):
-    outcome, y = settle(values, feature)
+    outcome, y = settle(values, feature, classic=True)
     assert (outcome.family, outcome.steps) == (family, steps)
     np.testing.assert_allclose(outcome.to_user(y), values, atol=1e-12)
+
+
+def test_the_default_has_heavy_tails_and_rounds_short_scores():
+    cases = (SMOOTH, Feature(0, 30)), (GRADES, Feature(0, 8)), (GRADES, Feature(0, 9))
+    assert [settle(*case)[0].family for case in cases] == ["student_t", "rounded", "score"]
 
 
 def test_thirds_typed_with_two_decimals_are_on_their_grid():
@@ -149,7 +154,7 @@ def test_labels_are_steps_from_best_to_worst(values, feature, family, expected):
 
 def test_valid_admits_values_beyond_the_ends():
     outcome, y = settle(changed(POINTS, 59, 33), Feature(0, 30, valid=(0, 40)))
-    assert outcome.family == "gaussian" and y[59] == pytest.approx(1.1)
+    assert outcome.family == "student_t" and y[59] == pytest.approx(1.1)
 
 
 def test_a_column_without_a_feature_may_stray_as_noise_does():

@@ -1,6 +1,7 @@
 """A fit ends: hard features converge, hopeless rounds stop, and time and memory are bounded."""
 
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,7 +28,7 @@ def steepness(draws):
 @pytest.mark.parametrize("name", STEPS)
 def test_a_feature_that_never_goes_back_converges(name):
     model, visits = stepped_cohort(name, 0)
-    fit = model.fit(visits, seed=0, progress=False)
+    fit = replace(model, classic=True).fit(visits, seed=0, progress=False)
     assert fit.diagnostics.converged
     assert steepness(fit.idata["posterior"]).max() < 1.6 * STEEPEST
     if name == "diagnosis":
@@ -64,7 +65,7 @@ def test_a_later_round_that_runs_out_of_time_leaves_the_earlier_draws():
 @pytest.mark.parametrize("options", [{"max_seconds": 1e-6}, {"max_seconds": 1, "tune": 10**6}])
 def test_with_no_time_to_sample_the_fit_says_so(options):
     with pytest.warns(ConvergenceWarning, match="max_seconds"):
-        fit = LogisticModel(source_dimension=2).fit(
+        fit = LogisticModel(source_dimension=2, classic=True).fit(
             plain_cohort(), seed=0, progress=False, **options
         )
     assert not fit.diagnostics.converged and np.isfinite(fit.summary()["mean"]).all()
@@ -73,7 +74,7 @@ def test_with_no_time_to_sample_the_fit_says_so(options):
 @pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
 def test_a_long_first_round_is_cut_short():
     options = {"draws": 10_000, "thin": 50, "cores": 1, "max_seconds": 1.5, "progress": False}
-    fit = LogisticModel(source_dimension=2).fit(plain_cohort(), seed=0, **options)
+    fit = LogisticModel(source_dimension=2, classic=True).fit(plain_cohort(), seed=0, **options)
     assert (
         4
         <= fit.idata["posterior"].sizes["draw"]
@@ -82,9 +83,11 @@ def test_a_long_first_round_is_cut_short():
     )
     assert abs(fit.summary().loc["tau_mean", "median"] - 70) < 10
     with pytest.raises(InputError, match="max_seconds"):
-        LogisticModel().fit(plain_cohort(), max_seconds=0)
+        LogisticModel(classic=True).fit(plain_cohort(), max_seconds=0)
     with pytest.raises(InputError, match="Lower tune"):
-        LogisticModel(source_dimension=2).fit(plain_cohort(), tune=10**12, progress=False)
+        LogisticModel(source_dimension=2, classic=True).fit(
+            plain_cohort(), tune=10**12, progress=False
+        )
 
 
 def test_a_long_step_says_once_how_long_it_will_take(monkeypatch, capsys):
@@ -101,7 +104,7 @@ def test_a_long_step_says_once_how_long_it_will_take(monkeypatch, capsys):
 
 
 def test_a_large_population_finds_as_good_a_start_with_one_curvature(monkeypatch):
-    model, visits = LogisticModel(source_dimension=2), plain_cohort()
+    model, visits = LogisticModel(source_dimension=2, classic=True), plain_cohort()
     spec, cohort, *_ = model.prepare(visits)
     calls, spread = [], warmup._spread
     monkeypatch.setattr(warmup, "_spread", lambda *given: calls.append(1) or spread(*given))

@@ -9,7 +9,7 @@ from pmprog.native import cache
 
 FIT = """
 import sys, pmprog
-fit = pmprog.LogisticModel(["FDG"]).fit(pmprog.example_cohort(30), seed=0, progress=False)
+fit = pmprog.LogisticModel(["FDG"], classic=True).fit(pmprog.example_cohort(30), seed=0, progress=False)
 print(fit.population.values["xi_std"].sum(), bool({"pymc", "pytensor"} & set(sys.modules)))
 """
 

@@ -90,7 +90,9 @@ def test_the_work_is_bounded(verdict):
 
 def test_switched_labels_are_undone_and_different_partitions_are_not():
     truth, rng = Truth(("gaussian",), 0), np.random.default_rng(0)
-    model = define(LogisticModel(truth.names, subtypes=2).prepare(truth.cohort(20)[0]).spec)
+    model = define(
+        LogisticModel(truth.names, subtypes=2, classic=True).prepare(truth.cohort(20)[0]).spec
+    )
     slots = Slots.of(model)
 
     def verdict(last_chain):
@@ -106,7 +108,9 @@ def test_switched_labels_are_undone_and_different_partitions_are_not():
 
 
 def test_rare_levels_are_suggested_only_when_an_effect_mixes_badly():
-    spec = LogisticModel(["y0"], covariates="group").prepare(Truth().cohort(20)[0]).spec
+    spec = (
+        LogisticModel(["y0"], covariates="group", classic=True).prepare(Truth().cohort(20)[0]).spec
+    )
 
     def verdict(rhat, ess, worst):
         return Diagnostics(rhat, ess, 0, worst=worst, advice=define(spec).advice(worst))

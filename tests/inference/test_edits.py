@@ -17,7 +17,7 @@ from tests.simulator import Truth
 TRUTH = Truth(("gaussian",) * 3, 2)
 VISITS, SUBJECTS = TRUTH.cohort(200, 5)
 CARRIER = 1 * (np.random.default_rng(0).random(200) < expit(2 * SUBJECTS["xi"].to_numpy()))
-MODEL = LogisticModel(TRUTH.names, 2)
+MODEL = LogisticModel(TRUTH.names, 2, classic=True)
 FEW = VISITS[:60]
 
 
@@ -129,7 +129,7 @@ def test_an_overridden_build_model_is_fitted_and_a_population_edit_keeps_everyth
                 pm.Normal("known", graph["tau_std"], 0.01, observed=7.0)
             return graph
 
-    fit = Informed(TRUTH.names, 1).fit(VISITS, seed=0, progress=False)
+    fit = Informed(TRUTH.names, 1, classic=True).fit(VISITS, seed=0, progress=False)
     values = fit.population.values
     assert fit.diagnostics.converged and (values["xi_std"] == 0.4).all()
     assert values["tau_std"].mean() == pytest.approx(7, abs=0.02)
@@ -141,7 +141,7 @@ def test_a_graph_that_the_sampler_cannot_take_is_refused():
         pm.Bernoulli("coin", 0.5)
     for graph, cause in [
         (MODEL.build_model(VISITS), "other subjects"),
-        (LogisticModel(TRUTH.names, 1).build_model(FEW), "'betas' has another shape"),
+        (LogisticModel(TRUTH.names, 1, classic=True).build_model(FEW), "'betas' has another shape"),
         (pm.do(MODEL.build_model(FEW), {"xi": np.zeros(12)}), "'xi'.*Term"),
         (pm.do(MODEL.build_model(FEW), {"g": np.full(3, 3.0)}), "'g'.*follows from log_g"),
         (discrete, "'coin' is discrete"),

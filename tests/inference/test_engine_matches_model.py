@@ -26,7 +26,7 @@ from pmprog.model.families import score
 from pmprog.model.graph import build_graph
 from pmprog.model.spec import EXTRAS
 from pmprog.model.terms import TERMS
-from tests.simulator import Truth
+from tests.simulator import STEPS, Truth
 from tests.terms import EVERY_HOOK, with_retest
 
 EVERY_FAMILY = (*FAMILIES, "linear", "censored")
@@ -71,7 +71,7 @@ FOR_TERM = {
     "correlation": (LogisticModel, ("gaussian",) * 3, 2, only("correlation")),
     "entry": (LogisticModel, ("gaussian",) * 2, 1, only("entry")),
     "own_slopes": (LogisticModel, ("gaussian",) * 2, 0, only("own_slopes", "drift")),
-    "drift": (LogisticModel, ("censored", "score"), 0, only("drift")),
+    "drift": (LogisticModel, ("censored", "score", "rounded"), 0, only("drift")),
     "scatter": (LogisticModel, ("student_t", "score"), 0, only("scatter")),
     "shape": (LogisticModel, ("linear", "gaussian"), 0, only("shape")),
     "treatment": (
@@ -132,7 +132,7 @@ def case(name):
         table["LEFT"] = (table["EVENT_TIME"] - 0.7).where(table["group"] == 1)
         table.loc[table["ID"] == "s00003", "EVENT_TIME"] = 70.0  # never at risk
         table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
-    model = kind(features, n_sources, **options)
+    model = kind(features, n_sources, **{"classic": True} | options)
     spec, cohort, *_ = model.prepare(table)
     wanted = {term for term in TERMS if SHARING.get(term, term) == name}
     assert wanted <= {term.name for term in define(spec).terms}
@@ -220,11 +220,11 @@ def test_rounding_makes_no_false_peak_far_from_the_posterior(name):
 
 @pytest.mark.parametrize(
     ("family", "features"),
-    [("score", None), ("score", {"y0": with_steps(40)}), ("ordinal", None), ("bernoulli", None)],
+    [("score", {"y0": with_steps(40)}), *((family, None) for family in STEPS)],
 )
 def test_a_discrete_density_keeps_falling_at_extreme_logits(family, features):
     truth = Truth((family,), 0)
-    model, table = LogisticModel(features or truth.features), truth.cohort(10)[0]
+    model, table = LogisticModel(features or truth.features, classic=True), truth.cohort(10)[0]
     spec, cohort, *_ = model.prepare(table)
     c = Posterior(define(spec), cohort)
     c.location[:] = c.unconstrain(warmup.first_flat(c, model.initial_values(table))[None])

@@ -15,7 +15,7 @@ QUICK = settings(max_examples=4, deadline=None, derandomize=True, database=None)
 
 def answers(table, scale=1.0, shift=0.0, rename=str):
     """Draws, in the original table's terms, of the spreads, noise and crossing times."""
-    fit = LogisticModel(source_dimension=1).fit(table, seed=0, progress=False)
+    fit = LogisticModel(source_dimension=1, classic=True).fit(table, seed=0, progress=False)
     assert fit.diagnostics.converged
     draws, ids = fit.idata["posterior"], [rename(name) for name in TABLE["ID"].unique()]
     columns = [draws["tau_std"].values.ravel() / scale, draws["xi_std"].values.ravel()]
@@ -69,7 +69,9 @@ def test_a_bend_in_a_covariates_effect_is_found_whether_or_not_it_is_centred():
     visits["age"] = 70 + (visits["noise"] - 50) / 2
     visits["TIME"] -= 0.08 * (visits["age"] - 70) ** 2
     for formula in ("age + I(age**2)", "age + I((age - 70)**2)"):
-        fit = LogisticModel(["y0", "y1"], 1, formula).fit(visits, seed=0, progress=False)
+        fit = LogisticModel(["y0", "y1"], 1, formula, classic=True).fit(
+            visits, seed=0, progress=False
+        )
         bend = fit.population.values["tau_effect"][:, 1]
         assert fit.diagnostics.converged and bend.std() < 0.015
         assert abs(bend.mean() + 0.08) < 3 * bend.std()

@@ -31,7 +31,9 @@ TABLE = pd.DataFrame(
 
 @pytest.fixture(scope="module")
 def fit():
-    return LogisticModel(TRUTH.names, 1).fit(TRUTH.cohort(150)[0], seed=0, progress=False)
+    return LogisticModel(TRUTH.names, 1, classic=True).fit(
+        TRUTH.cohort(150)[0], seed=0, progress=False
+    )
 
 
 def brute_force(fit, rows, draws=500, samples=12_000):
@@ -79,7 +81,9 @@ def test_agrees_with_importance_sampling_from_the_prior(fit, name):
 
 def test_gradient_steps_agree_with_it_when_features_have_their_own_speeds(monkeypatch):
     table = replace(TRUTH, zeta_std=0.5).cohort(150)[0]
-    fit = LogisticModel(TRUTH.names, 1, feature_speeds=True).fit(table, seed=0, progress=False)
+    fit = LogisticModel(TRUTH.names, 1, feature_speeds=True, classic=True).fit(
+        table, seed=0, progress=False
+    )
     monkeypatch.setattr(personalize, "ENOUGH", 1.01)  # everyone takes the second attempt
     monkeypatch.setattr(personalize, "_ATTEMPTS", (Steps(1, 6.0, 0), Steps(1, 6.0, 4)))
     assert_agrees_with_brute_force(fit, "three visits")

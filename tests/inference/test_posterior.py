@@ -1,5 +1,7 @@
 """The sampler against independent answers."""
 
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -32,7 +34,7 @@ def test_posterior_agrees_with_plain_pymc():
         "log_v0": Prior("Normal", mu=-3, sigma=0.4),
         "log_g_std": 1.0,
     }
-    model = LogisticModel(truth.names, 2, priors=priors)
+    model = LogisticModel(truth.names, 2, priors=priors, classic=True)
     ours = model.fit(table, seed=0, draws=1500, target_accept=0.9, progress=False)
     theirs = pm.sample(
         2500,
@@ -85,7 +87,7 @@ def test_posterior_agrees_with_plain_pymc():
 )
 def test_reference_cohorts_converge(name):
     model, visits = REFERENCE[name](0)
-    fit = model.fit(visits, seed=0, progress=False)
+    fit = replace(model, classic=True).fit(visits, seed=0, progress=False)
     assert fit.diagnostics.converged
     if name.startswith("alzheimer"):  # the figures of an independent implementation
         for variable, (mean, sd) in {
@@ -101,7 +103,7 @@ def test_reference_cohorts_converge(name):
 @pytest.mark.parametrize("name", SIMULATED | HARD)
 def test_simulated_and_hard_cohorts_converge_on_the_true_curves(name):
     model, visits = (SIMULATED | HARD)[name](0)
-    fit = model.fit(visits, seed=0, progress=False)
+    fit = replace(model, classic=True).fit(visits, seed=0, progress=False)
     assert fit.diagnostics.converged
     if name in HARD:  # no confident wrong answer
         truth, draws = Truth(("gaussian",) * len(fit.spec.names)), fit.population.values
@@ -112,7 +114,8 @@ def test_simulated_and_hard_cohorts_converge_on_the_true_curves(name):
 
 @pytest.mark.parametrize("name", recovery.DESIGNS)
 def test_intervals_hold_the_truth(name):
-    table = recovery.ranks(*recovery.DESIGNS[name], seed=0)
+    kind, options, settings = recovery.DESIGNS[name]
+    table = recovery.ranks(kind, options, settings | {"classic": True}, seed=0)
     assert table["converged"].all()
     assert table["rank"].between(0.0005, 0.9995).all()
 
@@ -120,7 +123,7 @@ def test_intervals_hold_the_truth(name):
 def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores():
     table = Truth().cohort(20)[0]
     one, two, other = (
-        LogisticModel(source_dimension=1)
+        LogisticModel(source_dimension=1, classic=True)
         .fit(table, seed=seed, cores=cores, progress=False)
         .idata["posterior"]
         for seed, cores in ((3, 1), (3, 2), (4, 2))
@@ -131,7 +134,7 @@ def test_the_same_seed_gives_the_same_draws_on_any_number_of_cores():
 
 def test_a_short_run_is_reported_as_not_converged():
     with pytest.warns(ConvergenceWarning, match="NOT CONVERGED"):
-        fit = LogisticModel().fit(
+        fit = LogisticModel(classic=True).fit(
             Truth().cohort(20)[0], seed=0, draws=20, max_rounds=1, progress=False
         )
     assert not fit.diagnostics.converged
@@ -151,5 +154,5 @@ def test_a_frozen_chain_is_replaced(monkeypatch):
 
     monkeypatch.setattr(engine, "run_chains", freezing)
     truth = Truth(("gaussian",) * 2)
-    fit = LogisticModel(truth.names).fit(truth.cohort(60)[0], seed=0, progress=False)
+    fit = LogisticModel(truth.names, classic=True).fit(truth.cohort(60)[0], seed=0, progress=False)
     assert (starts[1][0] == starts[1][1:]).all(1).any() and fit.diagnostics.converged

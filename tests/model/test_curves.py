@@ -41,7 +41,9 @@ VISITS = pd.DataFrame(
 
 
 def initial(method="default", sources=2, seed=None):
-    model = LogisticModel(["usual", "once", "flat"], sources, initialization_method=method)
+    model = LogisticModel(
+        ["usual", "once", "flat"], sources, initialization_method=method, classic=True
+    )
     return model._compute_initial_values_for_model_parameters(VISITS, seed=seed)
 
 
@@ -79,5 +81,7 @@ def test_random_initial_values_scatter_as_the_subjects_do():
 
 
 def test_the_method_does_not_move_the_priors():
-    default, random = (LogisticModel(initialization_method=m) for m in ("default", "random"))
+    default, random = (
+        LogisticModel(initialization_method=m, classic=True) for m in ("default", "random")
+    )
     assert default.prior_table(VISITS) == random.prior_table(VISITS)

@@ -37,7 +37,7 @@ def test_the_cases_cover_every_distribution_that_can_be_negative():
 
 @pytest.mark.parametrize("prior", CUT, ids=repr)
 def test_a_truncated_prior_has_a_start_and_a_density_that_its_draws_follow(prior):
-    graph = LogisticModel(FEATURES, priors={"xi_std": prior}).build_model(VISITS)
+    graph = LogisticModel(FEATURES, priors={"xi_std": prior}, classic=True).build_model(VISITS)
     variable, upper = graph["xi_std"], prior.support[1]
     grid = np.linspace(0, truncation.quantile(prior, 0, upper, 0.9), 2000)
     density = np.exp(pm.logp(variable, grid).eval(mode="FAST_COMPILE"))
@@ -54,7 +54,7 @@ def test_truncated_priors_work_from_the_fit_to_its_criticism():
     priors = {"xi_std": CUT[1], "tau_std": CUT[4], "noise_std": CUT[7]}  # one entry is unused
     priors["tau_mean"] = Prior("TruncatedNormal", mu=70, sigma=5, lower=60)
     priors["log_g_mean"] = Prior("Cauchy", alpha=0, beta=30)  # its exponential often overflows
-    model = LogisticModel(FEATURES, priors=priors)
+    model = LogisticModel(FEATURES, priors=priors, classic=True)
     fit = quick(model, VISITS)
     idata = fit.add_prior(20, seed=0)
     for group in ("prior", "prior_predictive"):
@@ -65,7 +65,9 @@ def test_truncated_priors_work_from_the_fit_to_its_criticism():
 
 def test_a_prior_with_nothing_above_zero_is_refused():
     with pytest.raises(InputError, match="no possible value"):
-        LogisticModel(FEATURES, priors={"xi_std": Prior("Normal", mu=-99)}).prepare(VISITS)
+        LogisticModel(FEATURES, priors={"xi_std": Prior("Normal", mu=-99)}, classic=True).prepare(
+            VISITS
+        )
 
 
 @pytest.mark.parametrize("group", ["prior", "posterior"])

@@ -36,7 +36,7 @@ def cohort(late=None):
 
 
 def model(**given):
-    return LogisticModel(TRUTH.features, 1, "group", Event(), **{"classic": False} | given)
+    return LogisticModel(TRUTH.features, 1, "group", Event(), **given)
 
 
 @cache

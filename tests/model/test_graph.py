@@ -39,7 +39,7 @@ def logits(fit):
 
 def test_the_graph_can_be_drawn_sampled_and_intervened_on():
     priors = {"tau_mean": Prior("Normal", mu=50, sigma=0.01), "log_g_std": 0.3}
-    model = LogisticModel(priors=priors).build_model(VISITS)
+    model = LogisticModel(priors=priors, classic=True).build_model(VISITS)
     assert "log_g_mean -> log_g" in pm.model_to_graphviz(model).source
     fixed = pm.do(model, {"tau_std": 2.0})
     prior = pm.sample_prior_predictive(100, model=fixed, random_seed=0)["prior"]
@@ -51,7 +51,7 @@ def test_the_graph_can_be_drawn_sampled_and_intervened_on():
 
 
 def test_plain_pm_sample_starts_from_the_initial_values_and_sees_an_added_term():
-    model, visits = LogisticModel(["y0"]), VISITS[:15]
+    model, visits = LogisticModel(["y0"], classic=True), VISITS[:15]
     start = model.initial_values(visits)
     with model.build_model(visits) as graph:
         pm.Normal("known", graph["tau_mean"], 0.01, observed=start["tau_mean"] + 1)
@@ -80,7 +80,7 @@ def test_initial_values_name_every_free_population_variable():
 
 def test_pymc_computes_the_log_likelihood_from_the_fit():
     fit = fits.copied(fits.plain(), draw=slice(3))
-    model = LogisticModel(source_dimension=2).build_model(VISITS)
+    model = LogisticModel(source_dimension=2, classic=True).build_model(VISITS)
     pm.compute_log_likelihood(fit.idata, model=model, progressbar=False)
     observed = fit.idata["observed_data"]
     noise = fit.idata["posterior"]["noise_std"].sel(feature=observed["cell_feature"]).values

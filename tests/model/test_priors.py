@@ -10,7 +10,7 @@ VISITS = plain_cohort()
 
 
 def test_the_default_priors_are_the_documented_ones():
-    model = LogisticModel(covariates="noise")
+    model = LogisticModel(covariates="noise", classic=True)
     start = model._compute_initial_values_for_model_parameters(VISITS)
     spread, per_sd = VISITS["TIME"].std(ddof=0), 1 / VISITS["noise"].std(ddof=0)
     expected = {
@@ -80,4 +80,4 @@ def test_a_malformed_prior_is_refused_at_once(distribution, parameters, message)
 )
 def test_an_override_that_does_not_fit_the_model_is_refused(priors, message):
     with pytest.raises(InputError, match=message):
-        LogisticModel(priors=priors).fit(VISITS)
+        LogisticModel(priors=priors, classic=True).fit(VISITS)

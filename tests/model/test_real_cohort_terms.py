@@ -25,7 +25,7 @@ def test_the_filter_gives_the_joint_normal_density_of_a_gaussian_line():
     times = 60 + rng.uniform(0.3, 2, (8, 5)).cumsum(1)
     visits = table(times, y=times + rng.normal(size=times.shape))
     without = ["entry", "correlation", "scatter", "shape"]
-    model = LogisticModel({"y": RISES}, classic=False, without=without)
+    model = LogisticModel({"y": RISES}, without=without)
     spec, cohort, *_ = model.prepare(visits)
     graph = remove_value_transforms(model.build_model(visits))
     point = graph.initial_point() | {"xi": rng.normal(0, 0.3, 8), "drift_range": np.array(2.0)}
@@ -38,6 +38,7 @@ def test_the_filter_gives_the_joint_normal_density_of_a_gaussian_line():
     for t, left in zip(times - times[:, :1], (cohort.y - line).reshape(8, 5), strict=True):
         apart, together = np.abs(t[:, None] - t), t[:, None] + t
         drift = stationary * (np.exp(-apart / 2) - np.exp(-together / 2))
+        drift += 0.3**2 * np.exp(-together / 2)  # what is left of that at the first visit
         covariance = drift + 0.1**2 * np.outer(t, t) + 0.2**2 * np.eye(5)
         expected += multivariate_normal(cov=covariance).logpdf(left)
     assert found == pytest.approx(expected, abs=1e-8)
@@ -51,7 +52,7 @@ def lines():
     values = levels.T[..., None] + np.array([0.1, 0.4])[:, None, None] * times
     a, b = values + rng.normal(0, 0.5, values.shape)
     visits = table(times, a=a, b=b)
-    return visits, LogisticModel({"a": RISES, "b": RISES}, classic=False).fit(visits, **SHORT)
+    return visits, LogisticModel({"a": RISES, "b": RISES}).fit(visits, **SHORT)
 
 
 def test_the_fitted_change_is_the_observed_change(lines):
@@ -78,7 +79,7 @@ def test_subjects_who_improve_are_forecast_to_improve():
     logits = rng.normal(-0.7, 0.6, (500, 1)) + slopes[:, None] * times
     visits = table(times, y=1 / (1 + np.exp(-logits)) + rng.normal(0, 0.02, times.shape))
     visits["y"] = visits["y"].clip(0, 1)
-    fit = LogisticModel(["y"], classic=False).fit(visits[:750], **SHORT)
+    fit = LogisticModel(["y"]).fit(visits[:750], **SHORT)
     new = visits[750:][np.repeat(improves[150:], 5)]
     later = new[new["TIME"] == 4]
     forecast = fit.personalize(new[new["TIME"] < 4], seed=0).forecast(later[["ID", "TIME"]])

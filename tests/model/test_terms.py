@@ -22,7 +22,7 @@ NORMAL = Prior("Normal", mu=0, sigma=1)
 
 
 def model(*terms, truth=TRUTH):
-    return LogisticModel(truth.features, truth.n_sources, terms=list(terms))
+    return LogisticModel(truth.features, truth.n_sources, terms=list(terms), classic=True)
 
 
 @pytest.fixture(scope="module")
@@ -158,7 +158,9 @@ def test_counts_are_recovered(direction):
     if direction == "falls":  # the same counts, with time running the other way
         table = table.assign(TIME=140 - table["TIME"], y1=1 - table["y1"])
     counts = Feature(direction=direction, family="negative_binomial", valid=(0, 1e20))
-    fit = LogisticModel({"y0": counts, "y1": Feature()}, 0).fit(table, seed=0, progress=False)
+    fit = LogisticModel({"y0": counts, "y1": Feature()}, 0, classic=True).fit(
+        table, seed=0, progress=False
+    )
     assert fit.diagnostics.converged
     assert_near(fit.population.values["v0"][:, 0], truth.slope[0], 0.03)
     assert_near(

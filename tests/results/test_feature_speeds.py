@@ -21,7 +21,9 @@ ZETA = ["zeta_y0", "zeta_y1", "zeta_y2"]
 
 @cache
 def fitted():
-    return LogisticModel(TRUTH.names, 1, feature_speeds=True).fit(VISITS, seed=0, progress=False)
+    return LogisticModel(TRUTH.names, 1, feature_speeds=True, classic=True).fit(
+        VISITS, seed=0, progress=False
+    )
 
 
 def test_each_subjects_own_speeds_are_recovered():
@@ -64,8 +66,8 @@ def test_the_report_states_their_spread():
 
 def test_what_cannot_have_them_is_refused(tmp_path):
     with pytest.raises(InputError, match="two or more features"):
-        LogisticModel(["y0"], feature_speeds=True).prepare(VISITS)
+        LogisticModel(["y0"], feature_speeds=True, classic=True).prepare(VISITS)
     with pytest.raises(InputError, match="feature_speeds must be of type bool"):
-        LogisticModel(feature_speeds="no")
+        LogisticModel(feature_speeds="no", classic=True)
     with pytest.raises(InputError, match="cannot represent feature_speeds"):
         fitted().to_leaspy(tmp_path / "model.json")

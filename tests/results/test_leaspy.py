@@ -65,7 +65,7 @@ def fits():
     ends = {"MMSE": (30, 0), "FAQ": (0, 30), "FDG": (1.6, 0.6)}
     features = {k: Feature(*v, family="gaussian", valid=(-99, 99)) for k, v in ends.items()}
     visits = pmprog.example_cohort(60)
-    return [kind(features, 1).fit(visits, seed=0, progress=False) for kind in MODELS]
+    return [kind(features, 1, classic=True).fit(visits, seed=0, progress=False) for kind in MODELS]
 
 
 def test_reproduces_leaspys_estimates():

@@ -30,7 +30,7 @@ def cohort(n=60, seed=0):
 
 
 def reason(visits, **options):
-    spec, arrays, *_ = LogisticModel(FEATURES, **options).prepare(visits)
+    spec, arrays, *_ = LogisticModel(FEATURES, classic=True, **options).prepare(visits)
     return refusal(spec, arrays)
 
 
@@ -122,7 +122,7 @@ def numbers(spec):
 
 
 def published(visits, **options):
-    spec, arrays, *_ = LogisticModel(FEATURES, **options).prepare(visits)
+    spec, arrays, *_ = LogisticModel(FEATURES, classic=True, **options).prepare(visits)
     return None if refusal(spec, arrays) else published_spec(spec, arrays)
 
 
@@ -171,7 +171,7 @@ def test_the_entry_times_of_two_who_came_late_are_not_in_the_file(tmp_path):
     visits = cohort()
     visits["TIME"] = visits["visit"] + visits["i"].map({0: 0.37, 1: 0.81}).fillna(0)
     table = pmprog.read_visits(visits, where={"ID": visits["ID"].unique().tolist()})
-    quick(LogisticModel(FEATURES), table).publish(path := tmp_path / "model.nc")
+    quick(LogisticModel(FEATURES, classic=True), table).publish(path := tmp_path / "model.nc")
     groups, _, settings = files.read_tree(path)
     timing = settings["spec"]["timing"]
     assert (timing["entry_mean"], timing["entry_sd"]) == (0, 0) and "arrival" not in groups
@@ -180,7 +180,7 @@ def test_the_entry_times_of_two_who_came_late_are_not_in_the_file(tmp_path):
 
 
 def test_a_subtype_of_three_is_refused(tmp_path, monkeypatch):
-    fit = quick(LogisticModel(FEATURES, subtypes=2), cohort())
+    fit = quick(LogisticModel(FEATURES, subtypes=2, classic=True), cohort())
 
     def with_members(k):
         chances = pd.DataFrame(np.eye(2)[1 * (np.arange(60) < k)])
@@ -197,7 +197,9 @@ def test_a_subtype_of_three_is_refused(tmp_path, monkeypatch):
 def test_a_fit_that_an_earlier_release_described_is_held_to_the_rule():
     visits = cohort()
     visits["c"] = visits["noise"] * (visits["i"] < 2)
-    spec, arrays, *_ = LogisticModel(FEATURES, covariates="log(c + 1)").prepare(visits)
+    spec, arrays, *_ = LogisticModel(FEATURES, covariates="log(c + 1)", classic=True).prepare(
+        visits
+    )
     source = {
         k: v for k, v in spec.covariates.sources["c"].items() if k not in ("subjects", "shared")
     }
@@ -209,4 +211,4 @@ def test_a_leaspy_file_is_held_to_the_rule(tmp_path):
     visits = Truth(("gaussian",) * 2).cohort(30, 4)[0]
     visits["y0"] = visits["y0"].where(visits["ID"] == "s00000")
     with pytest.raises(InputError, match="level of 'y0' rests on 1"):
-        quick(LogisticModel(["y0", "y1"]), visits).to_leaspy(tmp_path / "model.json")
+        quick(LogisticModel(["y0", "y1"], classic=True), visits).to_leaspy(tmp_path / "model.json")

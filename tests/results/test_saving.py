@@ -129,7 +129,7 @@ def test_the_slopes_of_entry_time_say_nothing_of_a_rare_levels_subject(level):
     visits = fits.plain_cohort()
     rare = visits["ID"] == "s00000"
     visits["site"] = np.where(rare, level, np.where(visits["group"], "north", "south"))
-    model = pmprog.LogisticModel(["y0", "y1"], covariates="site + noise")
+    model = pmprog.LogisticModel(["y0", "y1"], covariates="site + noise", classic=True)
     first, second = (
         model.prepare(visits.assign(TIME=visits["TIME"] + delay * rare)).spec.timing.entry_effect
         for delay in (0, 5)
@@ -153,14 +153,16 @@ def test_a_subject_who_alone_determines_an_effect_is_found(formula, odd, alone):
     rare = visits["ID"] == "s00003"
     visits["site"] = np.where(rare, odd, np.where(visits["group"], "north", "south"))
     visits["carrier"], visits["dose"] = 1 * rare, visits["group"] + 500.5 * rare
-    cohort = pmprog.LogisticModel(["y0", "y1"], covariates=formula).prepare(visits).cohort
+    cohort = (
+        pmprog.LogisticModel(["y0", "y1"], covariates=formula, classic=True).prepare(visits).cohort
+    )
     assert cohort.ids[determining(cohort.x)].tolist() == ["s00003"] * alone
 
 
 def test_a_rare_levels_subject_is_kept_out_of_what_is_published(tmp_path):
     visits = Truth(("gaussian",) * 2).cohort(80)[0]
     visits["site"] = np.where(visits["ID"] == "s00000", "rare", "common")
-    fit = pmprog.LogisticModel(covariates="site").fit(visits, seed=0, progress=False)
+    fit = pmprog.LogisticModel(covariates="site", classic=True).fit(visits, seed=0, progress=False)
     with pytest.raises(InputError, match=r"'site'.*'s00000' alone"):
         fit.publish(tmp_path / "model.nc")
     assert not list(tmp_path.iterdir())

@@ -178,7 +178,7 @@ def test_a_sign_is_reached_when_it_becomes_more_likely_than_not():
 
 def test_a_covariate_can_have_the_name_of_a_trait():
     visits = fits.plain_cohort().rename(columns={"noise": "tau"})
-    fit = quick(LogisticModel(["y0"], covariates="tau"), visits)
+    fit = quick(LogisticModel(["y0"], covariates="tau", classic=True), visits)
     simulated, truth = fit.simulate(5, seed=0, truth=True)
     assert simulated.groupby("ID")["tau"].first().tolist() == truth["tau_covariate"].tolist()
 
@@ -280,7 +280,7 @@ def test_a_simulated_cohort_can_be_fitted_and_personalized_also_from_csv(tmp_pat
     visits.to_csv(tmp_path / "visits.csv", index=False)
     direct, reread = model.prepare(visits), model.prepare(tmp_path / "visits.csv")
     np.testing.assert_allclose(direct.cohort.y, reread.cohort.y, atol=1e-12)
-    undeclared = LogisticModel(event=model.event).prepare(visits)
+    undeclared = LogisticModel(event=model.event, classic=True).prepare(visits)
     for spec in (direct.spec, undeclared.spec):
         kinds = [(o.name, o.family, o.linear, o.steps, o.limits) for o in spec.outcomes]
         assert kinds == [(o.name, o.family, o.linear, o.steps, o.limits) for o in fit.spec.outcomes]
@@ -302,7 +302,7 @@ def test_simulated_subjects_follow_the_population():
 
 def test_simulated_subjects_enter_at_their_age_at_entry():
     visits = VISITS.assign(entry=VISITS.groupby("ID")["TIME"].transform("min"))
-    fit = quick(LogisticModel(["y0", "y1"], covariates="entry"), visits)
+    fit = quick(LogisticModel(["y0", "y1"], covariates="entry", classic=True), visits)
     first = fit.simulate(20, seed=0).groupby("ID").first()
     np.testing.assert_allclose(first["TIME"], first["entry"])
 
@@ -315,7 +315,7 @@ def test_dated_visits_are_forecast_by_date_after_saving(tmp_path):
     raw = VISITS.assign(born="1940-01-01", end=dates(last + 1), TIME=dates(VISITS["TIME"]))
     raw = raw.rename(columns={"ID": "patient", "TIME": "seen"})
     visits = pmprog.read_visits(raw, "patient", "seen", birth_date="born", missing=[-4])
-    model = LogisticModel(event=Event("end", "group"))
+    model = LogisticModel(event=Event("end", "group"), classic=True)
     fits.unjudged(quick(model, visits)).save(tmp_path / "fit.nc")
     fit = pmprog.load(tmp_path / "fit.nc")
     when = pd.DataFrame({"patient": ["s00000"], "seen": ["2020-01-01"]})
@@ -329,7 +329,7 @@ def test_dated_visits_are_forecast_by_date_after_saving(tmp_path):
 
 def test_a_seed_repeats_everything_and_the_callers_tables_are_unchanged():
     visits, times = VISITS[::-1].copy(), at(75, subject="s00001")
-    model = pickle.loads(pickle.dumps(LogisticModel(source_dimension=2)))
+    model = pickle.loads(pickle.dumps(LogisticModel(source_dimension=2, classic=True)))
     again, fit = fits.unjudged(quick(model, visits)), fits.plain()
     assert again.idata["posterior"].equals(fit.idata["posterior"])
     assert again.simulate(5, seed=1).equals(fit.simulate(5, seed=1))

@@ -20,7 +20,9 @@ def client():
 
 
 def test_personalize(client):
-    fit = LogisticModel(TRUTH.names, 1).fit(TRUTH.cohort(40)[0], seed=0, progress=False)
+    fit = LogisticModel(TRUTH.names, 1, classic=True).fit(
+        TRUTH.cohort(40)[0], seed=0, progress=False
+    )
     registry = TRUTH.cohort(600, 2, seed=1)[0]
     with losing_a_worker(client, "group"):
         remote = fit.personalize(registry, seed=0, draws=200)
@@ -29,7 +31,10 @@ def test_personalize(client):
 
 
 def test_compare(client):
-    table, models = TRUTH.cohort(40)[0], {s: LogisticModel(TRUTH.names, s) for s in (0, 1)}
+    table, models = (
+        TRUTH.cohort(40)[0],
+        {s: LogisticModel(TRUTH.names, s, classic=True) for s in (0, 1)},
+    )
     with losing_a_worker(client, "fold"):
         remote = compare(models, table, folds=3, seed=0, progress=False)
     pd.testing.assert_frame_equal(

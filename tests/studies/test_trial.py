@@ -35,7 +35,7 @@ def brief(monkeypatch):
 
 @pytest.fixture(scope="module")
 def fit():
-    model = pmprog.LogisticModel(covariates="carrier")
+    model = pmprog.LogisticModel(covariates="carrier", classic=True)
     return model.fit(pmprog.example_cohort(), seed=0, progress=False)
 
 
