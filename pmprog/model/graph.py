@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
 
 from pmprog.compile.arrays import ROW, Evaluator, Labelled, in_pytensor
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr
 from pmprog.data.cohort import Cohort
 from pmprog.model import truncation
-from pmprog.model.cells import cell_data, cells, observed, positions
+from pmprog.model.cells import cells, observed, positions
 from pmprog.model.composition import define
 from pmprog.model.declarations import Parameter
-from pmprog.model.definition import VISIT, Definition, Measurement, Y, visit_data
-from pmprog.model.filtering import make_filter
-from pmprog.model.scanning import at_cells_in_order
+from pmprog.model.definition import VISIT, Definition, Measurement, visit_data
+from pmprog.model.scanning import Series, censoring
 from pmprog.model.spec import Spec
 
 
@@ -88,6 +86,10 @@ class _Tensors:
                 self._at_visits[measurement.logit] = Labelled(tensor, dims)
         self.by_visit = Evaluator(self._at_visit, in_pytensor)
 
+    def by_cell(self, formula: Expr, visit: np.ndarray, feature: np.ndarray) -> Labelled:
+        """Evaluated at every visit and feature, and then picked out."""
+        return self.by_visit(formula).by_row({VISIT: visit, FEATURE: feature})
+
     def at_cells(self, formula: Any, visit: np.ndarray, feature: np.ndarray) -> Any:
         """With the cells first, and any further dimension after them."""
         if not isinstance(formula, Expr):
@@ -96,7 +98,7 @@ class _Tensors:
         def known(x: Expr) -> Labelled | None:
             if VISIT in x.dims and x not in self._at_visits:
                 return None
-            return self.by_visit(x).by_row({VISIT: visit, FEATURE: feature})
+            return self.by_cell(x, visit, feature)
 
         return Evaluator(known, in_pytensor)(formula).with_first(ROW)
 
@@ -181,10 +183,6 @@ def _normal(centre: Any, spread: Any, shape: tuple[int, ...]) -> Any:
     return pm.MvNormal.dist(centre, chol=spread * np.eye(shape[1]))
 
 
-def _limits(measurement: Measurement) -> list[float | None]:
-    return [x if np.isfinite(x) else None for x in measurement.outcome.model_limits]
-
-
 def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Cohort) -> None:
     """Empty cells are left out."""
     outcome, family, chosen = (
@@ -198,7 +196,7 @@ def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Coh
     y = observed(measurement, cohort.y[visit, feature]).astype(int if family.discrete else float)
     dim, distribution = name.replace("y", "cell", 1), getattr(pm, kind)
     pm.modelcontext(None).add_coord(dim, chosen)
-    lower, upper = _limits(measurement)
+    lower, upper = censoring(measurement)
     if lower is None and upper is None:
         distribution(name, **arguments, observed=y, dims=dim)
     else:
@@ -206,35 +204,17 @@ def _observe(name: str, measurement: Measurement, tensors: _Tensors, cohort: Coh
 
 
 def _observe_in_order(name: str, m: Measurement, tensors: _Tensors, cohort: Cohort) -> None:
-    """Each cell's density given the earlier ones of its series, and on any learned scale.
-
-    That is built on the observed values, so PyMC can neither draw from it nor swap them.
-    """
-    filtered = make_filter(m) if m.states else None
-    location, own = filtered.widened[:2] if filtered else (m.location, m.own)
-    kind, formulas = m.family.distribution(m.outcome, location, own)
-    visit, feature, data = cell_data(m, cohort)
-    given = at_cells_in_order(
-        [m.scaled, m.scale_slope, *formulas.values()],
-        filtered.updates if filtered else {},
-        data,
-        lambda formula: tensors.by_visit(formula).by_row({VISIT: visit, FEATURE: feature}),
-    )
-    # Stand-ins, since `pm.logp` would take the random variables behind these for its own.
-    scaled, slope, *arguments = stand_ins = [tensor.type() for tensor in given]
-    distribution = getattr(pm, kind).dist(**dict(zip(formulas, arguments, strict=True)))
-    if m.has_limits:
-        distribution = pm.Censored.dist(distribution, *_limits(m))
-    y = data[Y].astype(int) if m.family.discrete else data[Y]
-    density = pm.logp(distribution, y if m.scaled is Y else scaled) + pt.log(slope)
-    density = graph_replace(density, dict(zip(stand_ins, given, strict=True)), strict=False)
-
-    order, dim = np.lexsort((feature, visit)), name.replace("y", "cell", 1)
+    series, dim = Series(m, cohort, tensors.by_cell), name.replace("y", "cell", 1)
     pm.modelcontext(None).add_coord(dim, positions(m, cohort))
+    dtype = "int64" if m.family.discrete else "float64"
     pm.CustomDist(
         name,
-        density[order],
-        logp=lambda value, density: pt.where(pt.eq(value, y[order]), density, np.nan),
-        observed=y[order].astype(float),
+        *series.arguments,
+        logp=series.log_density,
+        random=series.draw,
+        signature=series.signature,
+        dtype=dtype,
+        class_name="Series",
+        observed=series.observed.astype(dtype),
         dims=dim,
     )

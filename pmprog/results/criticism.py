@@ -79,7 +79,7 @@ def _allowed(
 def _measured_in_order(
     spec: Spec, cohort: Cohort, drawn: xr.Dataset, rng: np.random.Generator
 ) -> np.ndarray:
-    """The prior predictive of a model with states or a learned scale, which PyMC cannot draw."""
+    """With states or a learned scale, all draws at once: PyMC would loop over them."""
     model, values = define(spec), {str(n): x.values[0] for n, x in drawn.data_vars.items()}
     population = Population(spec, {name: values[name] for name in model.variables})
     traits, _ = population.new_subjects(cohort.x, cohort.first_time, rng)

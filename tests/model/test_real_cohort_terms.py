@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
+from pytensor.graph.replace import graph_replace
 from scipy.stats import multivariate_normal
 
 from pmprog import Feature, LogisticModel
+from tests.simulator import Truth
 
 pytestmark = pytest.mark.filterwarnings("ignore::pmprog.ConvergenceWarning")
 SHORT = {"seed": 0, "chains": 2, "draws": 200, "progress": False}
@@ -86,3 +89,24 @@ def test_subjects_who_improve_are_forecast_to_improve():
     inside = (forecast["lower"] <= later["y"].values) & (later["y"].values <= forecast["upper"])
     assert inside.mean() >= 0.75
     assert (forecast["mean"] < new["y"].values[3::5]).mean() > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
+def test_pymc_draws_cells_from_the_filters_density():
+    """Where values follow a density, the mean of its slope in any parameter is zero."""
+    truth = Truth(("linear", "censored", "rounded", "ordinal"))
+    visits, model = truth.cohort(300, 4, empty=0.2)[0], LogisticModel(truth.features, 0)
+    graph, options = model.build_model(visits), {"mode": "FAST_COMPILE"}
+    start = model.initial_values(visits) | {"bend_raw": np.full(4, 0.5)}
+    held = {graph[name]: graph[name].type.filter_variable(x) for name, x in start.items()}
+    traits = [rv for rv in graph.free_RVs if rv not in held]
+    drawn = graph_replace([*traits, *graph.observed_RVs], held, strict=False)
+    values = pm.draw(drawn, random_seed=0, **options)
+    held |= {rv: rv.type.filter_variable(x) for rv, x in zip(traits, values, strict=False)}
+    for rv, y in zip(graph.observed_RVs, values[len(traits) :], strict=True):
+        spread = graph["drift_std"].type()
+        given = held | {graph["drift_std"]: spread}
+        density = pm.logp(graph_replace(rv, given, strict=False), y)
+        function = pm.compile([spread], density, **options)
+        slopes = function(1.001 * start["drift_std"]) - function(0.999 * start["drift_std"])
+        assert abs(slopes.mean()) < 4 * slopes.std() / np.sqrt(len(y)), rv.name
