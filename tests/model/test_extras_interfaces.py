@@ -145,6 +145,12 @@ def test_a_contrast_survives_draws_in_which_a_group_improves():
         altered(fit, slope_effect=np.full((1, 3), -10.0)).contrast({"group": 1}, {}, "y0", 0.9)
 
 
+def test_no_trial_is_planned_on_an_outcome_that_improves():
+    fit = altered(fitted(), v0=np.full(3, 1e-4))
+    with pytest.raises(InputError, match="do not worsen in 'y2'"):
+        pmprog.plan_trial(fit, "y2", 2, screening=["y2"])
+
+
 def test_the_report_says_what_the_terms_found(tmp_path):
     fit = altered(fitted(), tau_entry=1.0, stage_xi_correlation=0.5)
     lines = findings(fit, describe(fit.spec, fit.cohort, fit.notes))

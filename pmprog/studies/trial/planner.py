@@ -116,4 +116,9 @@ def plan_trial(
             "anyone is left. Check that duration is in the units of TIME, and that entry leaves "
             "room to worsen."
         )
+    if np.median(simulated.contrast.effect[:, -1]) * protocol.worsening(spec) > 0:
+        raise InputError(
+            f"Under the model the eligible do not worsen in {protocol.outcome!r}, so slowing "
+            "their course would not help them. Choose another outcome, or another entry."
+        )
     return plan
