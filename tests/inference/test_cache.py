@@ -9,7 +9,8 @@ from pmprog.native import cache
 
 FIT = """
 import sys, pmprog
-fit = pmprog.LogisticModel(["FDG"], classic=True).fit(pmprog.example_cohort(30), seed=0, progress=False)
+model = pmprog.LogisticModel(["FDG"], classic=True)
+fit = model.fit(pmprog.example_cohort(30), seed=0, progress=False)
 print(fit.population.values["xi_std"].sum(), bool({"pymc", "pytensor"} & set(sys.modules)))
 """
 
