@@ -36,7 +36,7 @@ def cohort(late=None):
 
 
 def model(**given):
-    return LogisticModel(TRUTH.features, 1, "group", Event(), **{"classic": False} | given)
+    return LogisticModel(TRUTH.features, 1, "group", Event(), **given)
 
 
 @cache
@@ -143,6 +143,12 @@ def test_a_contrast_survives_draws_in_which_a_group_improves():
     assert np.isfinite(found[["median", "lower", "upper"]].to_numpy()).all()
     with pytest.raises(InputError, match="never reached: the course does not worsen"):
         altered(fit, slope_effect=np.full((1, 3), -10.0)).contrast({"group": 1}, {}, "y0", 0.9)
+
+
+def test_no_trial_is_planned_on_an_outcome_that_improves():
+    fit = altered(fitted(), v0=np.full(3, 1e-4))
+    with pytest.raises(InputError, match="do not worsen in 'y2'"):
+        pmprog.plan_trial(fit, "y2", 2, screening=["y2"])
 
 
 def test_the_report_says_what_the_terms_found(tmp_path):
