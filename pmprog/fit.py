@@ -110,25 +110,27 @@ class Fit(Results):
 
         Args:
             horizon: In the model's unit of time.
-            by: A covariate. There is then a row for each feature and group, with the `difference`
-                from the first group. A number's groups are its thirds.
+            by: A covariate, the column of `groups` or a trial's arm. There is then a row for each
+                feature and group, with the `difference` from the first. A number's groups are its
+                thirds. The change is without treatment, unless it is by arm.
             prob: The width of the interval from `lower` to `upper`.
         """
         return change.mean_change(self, horizon, by, prob)
 
     def entry_table(self, by: str | None = None) -> pd.DataFrame:
-        """The cohort at entry, as a paper's first table: overall, and by a covariate's groups."""
+        """The cohort at entry, as a paper's first table: overall, and in the groups of `by`."""
         return paper.entry_table(self, by)
 
     def methods(self) -> str:
         """A paragraph for a paper: the fitted model, its priors, the sampler and the versions."""
         return methods(self, self._verdicts)
 
-    def report(self, path: PathLike) -> None:
-        """One self-contained HTML page."""
+    def report(self, path: PathLike, *, horizon: float | None = None) -> None:
+        """One self-contained HTML page. With a treatment, it opens with the effects at `horizon`,
+        by default a trial's length or else a usual follow-up."""
         from pmprog.report.page import write_report
 
-        write_report(self, path, self._verdicts)
+        write_report(self, path, self._verdicts, horizon)
 
     def to_leaspy(self, path: PathLike) -> None:
         """A Leaspy 2 JSON model with central values of the parameters, on the 0 to 1 scale."""

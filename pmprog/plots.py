@@ -9,8 +9,10 @@ from pmprog.report.course import covariates, curves, ordering, subtypes
 from pmprog.report.events import events
 from pmprog.report.individuals import speeds, subject
 from pmprog.report.predictive import predictive
+from pmprog.report.treatment import arms
 
 __all__ = [
+    "arms",
     "covariates",
     "curves",
     "events",

@@ -1,12 +1,12 @@
 """Whether the subjects who leave early are the fast ones."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from pmprog.checking.comparison import Verdict, compared, worst
 from pmprog.model.regression import fitted, regression
+from pmprog.results.change import at_reference
 from pmprog.results.subjects import Subjects
 
 _LEAST_CORRELATION = 0.1
@@ -20,8 +20,9 @@ def _scores(values: np.ndarray) -> np.ndarray:
 
 
 def _paces(subjects: Subjects) -> np.ndarray:
-    """(draw, subject): scores of how fast the logits rise from entry, over all features."""
-    population, traits = subjects.population, replace(subjects.traits, columns={})
+    """(draw, subject): scores of how fast the untreated logits rise from entry, in all features."""
+    population = subjects.population
+    traits = at_reference(population.spec, subjects.traits).untreated()
     times = traits.entry, traits.entry + population.spec.timing.gap
     total = np.zeros(traits.xi.shape)
     for k in range(len(population.spec.outcomes)):

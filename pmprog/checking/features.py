@@ -11,7 +11,6 @@ from pmprog.checking.comparison import Comparison, Verdict, worst
 from pmprog.checking.replicates import Replicates
 from pmprog.data.outcomes import Outcome
 from pmprog.model.spec import Spec
-from pmprog.results.change import one_unit
 from pmprog.results.subjects import Subjects
 
 _SCALE = "Check the feature's best, worst and family."
@@ -56,7 +55,7 @@ def _checks(columns: Mapping[str, np.ndarray]) -> dict[str, Check]:
             "{expected:.3g} in the model.",
             "Forecast intervals and trial sizes will be too small or too large.",
             "own_slopes",
-            "Try feature_speeds=True or subtypes=2.",
+            "Pass a covariate that sets the speed, or try subtypes=2.",
         ),
         "improving subjects": Check(
             statistics.improving,
@@ -64,7 +63,7 @@ def _checks(columns: Mapping[str, np.ndarray]) -> dict[str, Check]:
             "{observed:.1%} of subjects clearly improve, and {expected:.1%} in the model.",
             "They are forecast to worsen, and their intervals will miss.",
             "own_slopes",
-            "If a treatment explains it, give the model its column.",
+            "If a treatment explains it, pass treatment=Treatment(column, 'both').",
             side=1,
         ),
         "serial correlation": Check(
@@ -74,7 +73,8 @@ def _checks(columns: Mapping[str, np.ndarray]) -> dict[str, Check]:
             "model.",
             "Forecasts give old visits too much weight, and their intervals widen too little.",
             "drift",
-            "Look for something that lasts over several visits, such as a treatment or a rater.",
+            "If a treatment or a rater lasts over several visits, pass treatment=Treatment(...) or "
+            "Feature(adjust=...).",
             side=1,
         ),
         "level by severity": Check(
@@ -102,7 +102,8 @@ def _checks(columns: Mapping[str, np.ndarray]) -> dict[str, Check]:
             "{expected:+.2g} in the model.",
             "A practice effect, or recruiting people on a bad day, does this and distorts speeds.",
             None,
-            "Add a column that is 1 after the first visit, and pass a Term that reads it.",
+            "Add a column retest that is 1 after the first visit, and pass "
+            "Feature(adjust='retest').",
         ),
         "unused column": Check(
             partial(statistics.unused_columns, columns=columns),
@@ -111,7 +112,8 @@ def _checks(columns: Mapping[str, np.ndarray]) -> dict[str, Check]:
             "and {expected:.2f} in the model.",
             "Its effect is taken for progression or for noise.",
             None,
-            "Pass a Term that reads it, or make it a covariate or a feature.",
+            "Pass a drug as treatment=Treatment(...), a site as groups=, and a rater or a scanner "
+            "as Feature(adjust=...). Anything else may be a covariate or a feature.",
         ),
     }
 
@@ -121,7 +123,7 @@ def _remedy(spec: Spec, check: Check) -> str:
         return check.remedy
     if spec.extras:
         return f"Take {check.term!r} out of without=."
-    return "Pass classic=False."
+    return "The default model allows for this: pass classic=False."
 
 
 def feature_verdicts(
@@ -143,7 +145,7 @@ def feature_verdicts(
                 observed=units * told.observed,
                 expected=units * told.expected,
                 where=told.where,
-                per=f"in {one_unit(spec)}",
+                per=f"in {spec.timing.one_unit}",
             )
             if not passed:
                 finding = f"{finding} {check.consequence} {_remedy(spec, check)}"

@@ -6,9 +6,12 @@ prior expects of them, and the prior has moved the answer by `m * sqrt(v) / (1 -
 
 Both take the likelihood to be normal, which it is across a narrow prior but need not be across a
 wide one. So a default prior, which is wide, counts only if the posterior is also far out in it.
+
+A few default priors are firm on purpose. One of those counts only if the check fails that it bears
+on, since otherwise the model reproduces the cohort as it is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +28,15 @@ _PULL = 1.0
 _FAR_OUT = 3.0
 _MOSTLY_PRIOR = 0.9  # of the prior's variance. Sampling error hides any less shrinkage than this.
 _FOLDED = {"HalfNormal": "Normal", "HalfStudentT": "StudentT", "HalfCauchy": "StudentT"}
+# For each parameter: the term under which its default prior is firm, and the checks it bears on.
+_FIRM = {
+    "xi_std": ("own_slopes", {"mean change", "spread of change"}),
+    "own_slopes_std": ("own_slopes", {"spread of change", "improving subjects"}),
+    "drift_std": ("drift", {"serial correlation"}),
+    "drift_range": ("drift", {"serial correlation"}),
+    "scatter_std": ("scatter", {"noise by severity"}),
+    "scatter_level": ("scatter", {"noise by severity"}),
+}
 
 
 def _bounded_cdf(prior: Prior) -> Any:
@@ -73,8 +85,17 @@ def _is_at_bound(parameter: Parameter, scores: np.ndarray) -> np.ndarray:
     return (np.isfinite(upper) & (mean > 2)) | (np.isfinite(lower) & (lower != 0) & (mean < -2))
 
 
-def prior_verdicts(population: Population) -> Iterator[Verdict]:
-    held, unlearnt = [], []
+def _is_harmless(population: Population, name: str, failed: Collection[str]) -> bool:
+    term, checks = _FIRM.get(name, ("", set()))
+    spec = population.spec
+    return term in spec.extras and name not in spec.priors and checks.isdisjoint(failed)
+
+
+def prior_verdicts(population: Population, failed: Collection[str]) -> Iterator[Verdict]:
+    """`failed` names the other checks that did."""
+    held: list[str] = []
+    steadied: list[str] = []
+    unlearnt = []
     for name, parameter in population.model.parameters.items():
         draws = population.values[name]
         moves = parameter.used & (draws != draws[0]).any(0)
@@ -86,14 +107,22 @@ def prior_verdicts(population: Population) -> Iterator[Verdict]:
         conflict &= (distance > _FAR_OUT) | (parameter.override is not None)
         pulled = distance * np.sqrt(variance) / (1 - variance) > _PULL
         if (moves & (conflict & pulled | _is_at_bound(parameter, scores))).any():
-            held.append(name)
+            (steadied if _is_harmless(population, name, failed) else held).append(name)
         elif parameter.role == "main" and (variance == _MOSTLY_PRIOR)[moves].all():
             unlearnt.append(name)
     finding = "No prior holds its parameter against the data."
     if held:
+        own = not population.spec.priors.keys().isdisjoint(held)
         finding = (
-            f"The prior holds {listed(held)} away from where the data point, so results that rest "
-            "on it are partly the prior's. Check the units, or pass a wider one in priors=."
+            f"The {'' if own else 'default '}prior holds {listed(held)} away from where the data "
+            "point, so results that rest on it are partly the prior's. "
+            f"{'Check its units, or pass' if own else 'To see how much, pass'} a wider one in "
+            "priors=."
+        )
+    if steadied:
+        finding = (finding + " " if held else "") + (
+            f"A default prior holds {listed(steadied)} firmly, as it is meant to, and no check "
+            "that it bears on fails."
         )
     if unlearnt:
         finding += f" The data say little about {listed(unlearnt)}."

@@ -35,7 +35,8 @@ def verdicts(subjects: Subjects, visits: Any, unused: Sequence[str]) -> list[Ver
         if unchecked:
             found.append(Verdict("unused column", "", True, f"Not checked: {listed(unchecked)}."))
         found += dropout_verdicts(few)
-    return [*found, *prior_verdicts(population.resized(_PRIOR_DRAWS))]
+    failed = {row.check for row in found if not row.passed}
+    return [*found, *prior_verdicts(population.resized(_PRIOR_DRAWS), failed)]
 
 
 def failures(rows: Sequence[Verdict]) -> list[str]:

@@ -33,6 +33,7 @@ from pmprog.results.files import write_text
 from pmprog.results.tables import to_csv
 
 _FIT_FILES = "fit.nc", "model.nc", "summary.csv", "subjects.csv", "report.html"
+_SCORES = "forecasts", "by_horizon", "events", "calibration"
 
 
 def _inputs(args: Namespace) -> list[str]:
@@ -113,7 +114,8 @@ def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> 
 
 
 def demo(args: Namespace) -> Diagnostics:
-    model = pmprog.LogisticModel(source_dimension=2, covariates="carrier")
+    terms = given(vars(args), "classic", "without")
+    model = pmprog.LogisticModel(source_dimension=2, covariates="carrier", **terms)
     diagnostics = _fit(args, model, pmprog.example_cohort(), vars(args))
     print("The example cohort is simulated: no real patient is in it.")
     return diagnostics
@@ -172,6 +174,20 @@ def forecast(args: Namespace) -> None:
         with writing(args.report):
             write_forecast_report(people, args.horizon, args.report, fit=model)
     _emit(table, args.out)
+
+
+def validate(args: Namespace) -> None:
+    model = _open(args)
+    visits = _read_new(args, model.spec)
+    folder = args.out and _reserve_folder(args, *(f"{x}.csv" for x in _SCORES), "validation.html")
+    with progress() as step:
+        step("Validating (it compiles on first use)")
+        found = model.validate(visits, **arguments(model.validate, vars(args)))
+    parts = [found]
+    if folder:
+        tables = (getattr(found, name) for name in _SCORES)
+        parts.append(folder.fill(*(_csv(x) if len(x) else None for x in tables), found.report))
+    print(*parts, sep="\n\n")
 
 
 def effect(args: Namespace) -> None:

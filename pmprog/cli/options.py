@@ -79,10 +79,11 @@ def settle(args: Namespace, config: Path | None) -> Options:
     declared = _table(options.get("features", {}), "features")
     for name, scale in args.feature or ():
         declared[name] = _table(declared.get(name, {}), f"Feature {name!r}") | scale
-    for name, formula in args.adjust or ():
-        if name not in declared:
-            raise InputError(f"--adjust names {name!r}, which needs a --feature of its own.")
-        declared[name] = _table(declared[name], f"Feature {name!r}") | {"adjust": formula}
+    for key in ("adjust", "label", "unit"):
+        for name, text in getattr(args, key) or ():
+            if name not in declared:
+                raise InputError(f"--{key} names {name!r}, which needs a --feature of its own.")
+            declared[name] = _table(declared[name], f"Feature {name!r}") | {key: text}
     options |= given(vars(args), *vars(args)) | {"features": declared or None}
     if args.covariates_on:
         places = options.get("covariates") or {}
@@ -91,10 +92,12 @@ def settle(args: Namespace, config: Path | None) -> Options:
         for place, formula in args.covariates_on:
             places[place] = f"{places[place]} + {formula}" if place in places else formula
         options["covariates"] = places
-    if "censored" in options:
+    for flag, value in given(options, "censored", "event_names").items():
         if "event" not in options:
-            raise InputError("--censored says how to read an event's status, so it needs --event.")
-        options["event"] = _table(options["event"], "event") | {"censored": options["censored"]}
+            raise InputError(f"--{flag.replace('_', '-')} describes an event, so it needs --event.")
+        options["event"] = _table(options["event"], "event") | {flag.removeprefix("event_"): value}
+    if args.classic and not args.without:  # the flag overrides the file's choice of terms
+        options.pop("without", None)
     return options
 
 

@@ -67,7 +67,7 @@ class Folder:
     def reserve(self) -> None:
         mark = self.path / MARK
         earlier = mark.read_text().strip() if mark.is_file() else None
-        if earlier and (earlier == "classify") != (self.command == "classify"):
+        if earlier and earlier != self.command and {earlier, self.command} != {"demo", "fit"}:
             raise InputError(f"{self.path} holds results of pmprog {earlier}. Choose another.")
         overwrite = self.overwrite or earlier == self.command == "demo"
         reserve([self.path / name for name in self.names], overwrite, self.inputs)

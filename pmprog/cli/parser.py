@@ -114,6 +114,10 @@ def assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+def cause_names(text: str) -> list[str] | dict[str, str]:
+    return dict(map(assignment, names(text))) if "=" in text else names(text)
+
+
 def treatment(text: str) -> dict[str, Any]:
     """The arguments of a `Treatment`."""
     column, rest = assignment(text)
@@ -154,6 +158,13 @@ def _visits(parser: ArgumentParser) -> None:
 
 def _features(add: Any, help: str) -> None:
     add("--feature", type=feature, action="append", metavar="NAME[=BEST:WORST]", help=help)
+
+
+def _terms(add: Any) -> None:
+    extras = "entry, correlation, own_slopes, drift, scatter and shape"
+    classic = f"Leaspy's model: much faster than the default, which adds {extras}"
+    add("--classic", action=BooleanOptionalAction, help=classic)
+    add("--without", type=names, action="extend", metavar="TERM,TERM", help="leave some out")
 
 
 def _model(parser: ArgumentParser, *, several: bool = False) -> None:
@@ -202,15 +213,13 @@ def _model(parser: ArgumentParser, *, several: bool = False) -> None:
     add("--subtypes", type=int, metavar="N", help="the number of latent subtypes")
     own = "give each subject a speed of their own in each feature"
     add("--feature-speeds", action="store_const", const=True, help=own)
-    extras = "entry, correlation, own_slopes, drift, scatter and shape"
-    add("--classic", action=BooleanOptionalAction, help=f"Leaspy's model, which lacks {extras}")
-    add(
-        "--without",
-        type=names,
-        action="extend",
-        metavar="TERM,TERM",
-        help="leave some of those out",
-    )
+    _terms(add)
+    add = parser.add_argument_group("words for plots and reports").add_argument
+    each = partial(add, type=assignment, action="append", metavar="FEATURE=TEXT")
+    each("--label", help="such as 'MMSE=Mini-Mental score'")
+    each("--unit", help="such as MMSE=points")
+    add("--event-names", type=cause_names, metavar="A,B", help="in order, or as STATUS=NAME,...")
+    add("--time-label", metavar="TEXT", help="such as 'Months since diagnosis'")
 
 
 def _saved(parser: ArgumentParser) -> None:
@@ -235,6 +244,7 @@ def _sampling(parser: ArgumentParser, default: str | None = None) -> None:
 
 def demo(parser: ArgumentParser) -> None:
     """Fit a simulated cohort, and write what fit writes."""
+    _terms(parser.add_argument)
     _sampling(parser, "demo")
     parser.set_defaults(seed=0)
 
@@ -267,6 +277,18 @@ def forecast(parser: ArgumentParser) -> None:
     )
     add("--report", type=path, metavar="FILE.html", help="also write a page for each subject")
     _run(parser)
+
+
+def validate(parser: ArgumentParser) -> None:
+    """Score a model's forecasts and risks on other patients."""
+    _saved(parser)
+    _visits(parser)
+    add = parser.add_argument
+    add("--landmarks", type=numbers, metavar="75,80", help="when to predict (default: half-way)")
+    add("--since-entry", action="store_true", help="count landmarks from each first visit")
+    add("--horizons", type=numbers, metavar="2,5", help="how far ahead to predict")
+    add("--prob", type=float, help="of the intervals scored (default: 0.9)")
+    _run(parser, metavar="DIR", help="also write the tables and a page in this folder")
 
 
 def effect(parser: ArgumentParser) -> None:
@@ -364,7 +386,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     )
     parser.add_argument("--version", action="version", version=f"pmprog {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for declare in (demo, check, fit, forecast, effect, simulate, compare, trial, classify):
+    every = demo, check, fit, forecast, validate, effect, simulate, compare, trial, classify
+    for declare in every:
         text = declare.__doc__
         declare(commands.add_parser(declare.__name__, help=text, description=text))
     return parser.parse_args(_join_negatives(argv))

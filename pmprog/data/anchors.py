@@ -19,6 +19,7 @@ from pmprog.data.dates import YEAR, YEARS, from_parts, is_dated, times_in
 from pmprog.data.names import find_column, has_column
 from pmprog.data.options import OptionError, Reading
 from pmprog.data.places import refuse_cells, row_labels
+from pmprog.data.wording import labelled_time
 
 DATE_AT_ZERO = "DATE_AT_TIME_0"
 ELAPSED_COLUMNS = {
@@ -231,10 +232,11 @@ def are_serial_dates(times: np.ndarray) -> bool:
 
 def time_meaning(reading: Reading, dated: bool) -> str:
     """What `TIME` measures under these options, for an axis label."""
-    if reading.start == "birth":
-        return "age"
-    unit = "years" if dated or reading.time_unit else reading.time
-    return f"{unit} since {reading.start_column or 'first visit'}" if reading.origin else unit
+    in_years = bool(dated or reading.time_unit or reading.start == "birth")
+    meaning = "age" if reading.start == "birth" else "years" if in_years else reading.time
+    if reading.origin:
+        meaning += f" since {reading.start_column or 'first visit'}"
+    return labelled_time(reading.time_label, meaning, in_years) if reading.time_label else meaning
 
 
 def anchors_of(visits: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from pmprog.data.names import find_column, fold, has_column
 from pmprog.data.options import OptionError
 from pmprog.data.outcomes import OPEN, Range, rounded_range
 from pmprog.data.times import reading_of, time_column
+from pmprog.data.wording import checked_words
 from pmprog.errors import InputError
 
 MOST_CAUSES = 10
@@ -43,6 +46,8 @@ class Event:
         terminal: The causes after which nothing can be measured, such as death: a list of their
             codes or labels, or True or False for all. By default, those that no visit follows.
         censored: The value or label that means no event, or a list of them. The others are causes.
+        names: What plots and reports call the causes: one name, a list in the order of their
+            codes, or a dict by code or label.
     """
 
     time: str = "EVENT_TIME"
@@ -50,6 +55,7 @@ class Event:
     left: str | None = None
     terminal: tuple[int | str, ...] | bool | None = None
     censored: Any = None
+    names: Any = None
 
     @property
     def columns(self) -> list[str]:
@@ -78,13 +84,32 @@ class Causes:
     """Whether the status was given at the visits' own times."""
     without_end: int = 0
     """How many training subjects had no time, and were censored at their last visit."""
+    names: tuple[str, ...] = ()
+    """The user's own. One may be empty."""
+    by_entry: bool = False
+    """Whether the `entry` term also reaches the hazard. It does not in older files."""
+
+    @property
+    def titles(self) -> list[str]:
+        """What plots and reports call each cause: its name, or else its status or its code."""
+        plain = (f"Cause {x}" if str(x).isdigit() else f"Status {x}" for x in self.statuses)
+        return [name or other for name, other in zip_longest(self.names, plain)]
+
+    @property
+    def any_event(self) -> str:
+        """What a subject is free of, such as `death or transplant`."""
+        return " or ".join(self.names) if self.names and all(self.names) else "the event"
+
+    @property
+    def statuses(self) -> list[str]:
+        return list(self.labels or map(str, self.codes))
 
     def as_columns(self, end: np.ndarray, cause: np.ndarray) -> dict[str, Any]:
         """The event columns for these times and positions in `codes`, with -1 for no event."""
         event = self.event
         if event.observed is None:
             return {event.time: np.where(cause < 0, np.nan, end)}
-        statuses = np.array([*(self.labels or map(str, self.codes)), event.no_event[0]])
+        statuses = np.array([*self.statuses, event.no_event[0]])
         numbered = all(status.isdigit() for status in statuses)
         return {event.time: end, event.observed: statuses.astype(int if numbered else str)[cause]}
 
@@ -252,6 +277,23 @@ def _learn_statuses(table: pd.DataFrame, event: Event) -> list[str]:
     return statuses
 
 
+def _names(given: Any, codes: Sequence[int], statuses: Sequence[str]) -> tuple[str, ...]:
+    """`Event.names` in the order of the causes. It is empty for one that a dict leaves out."""
+    if given is None:
+        return ()
+    keys = [{status, str(code)} for status, code in zip(statuses, codes, strict=True)]
+    if isinstance(given, Mapping):
+        names = {_status(k): checked_words("A name", v) for k, v in given.items()}
+        if names.keys() <= set().union(*keys):
+            return tuple(next((names[k] for k in names if k in own), "") for own in keys)
+    elif len(several := given if isinstance(given, list | tuple) else [given]) == len(codes):
+        return tuple(checked_words("A cause's name", name) for name in several)
+    raise InputError(
+        f"Event(names={given!r}) does not match the causes, which are {list(statuses)}. Give a "
+        "name for each in that order, or a dict of names by status."
+    )
+
+
 def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     """The causes in a training cohort, and which of them are terminal."""
     if at_visits := fold(event.time) in ("time", fold(reading_of(visits).time)):
@@ -295,14 +337,17 @@ def learn_causes(visits: pd.DataFrame, event: Event) -> Causes:
     if (doubtful := (ends & late_visit) | (table["happened"] & long_before)).any():
         message = f"{doubtful.sum():,} event(s) seem too early for the visits that follow them."
         warnings.warn(f"{message} {_off_axis(table[doubtful], event.time)}", stacklevel=4)
+    censored = None if event.censored is None else event.no_event
     return Causes(
-        replace(event, terminal=None, censored=None if event.censored is None else event.no_event),
+        replace(event, terminal=None, censored=censored, names=None),
         tuple(codes),
         tuple(terminal),
         rounded_range(visits["TIME"].to_numpy()),
         () if numbered else tuple(statuses),
         at_visits,
         int(table["end"].isna().sum()),
+        _names(event.names, codes, statuses),
+        by_entry=True,
     )
 
 
@@ -315,7 +360,7 @@ def exposure(visits: pd.DataFrame, causes: Causes) -> Exposure:
     table = _records(visits, causes.event, causes.at_visits)
     _check_records(table, causes.event)
     _refuse_off_axis(visits, table, causes)
-    known = list(causes.labels or map(str, causes.codes))
+    known = causes.statuses
     if causes.event.censored is None and len(known) == 1 and known[0] in EVENT:
         table["status"] = table["status"].mask(table["status"].isin(EVENT), known[0])
     cause = pd.Index(known).get_indexer(table["status"])

@@ -9,6 +9,7 @@ from pmprog.arguments import finite
 from pmprog.data.cells import cell_text
 from pmprog.data.formulas import checked_formula
 from pmprog.data.levels import level_key
+from pmprog.data.wording import checked_words
 from pmprog.errors import InputError
 
 # The kind of values that each family takes. Each is a module of `pmprog.model.families`.
@@ -63,6 +64,8 @@ class Feature:
         levels: The column's labels, from best to worst. They stand for 0, 1, 2, ...
         adjust: A formula of columns that may change between visits, such as `"eTIV + retest"`. It
             shifts this feature's logit and nothing else.
+        label: What plots and reports call it, in place of the column's name.
+        unit: What its values are in, such as `"points"`, for plots and reports.
     """
 
     best: float | None = None
@@ -75,9 +78,12 @@ class Feature:
     family: str = "auto"
     levels: Sequence[Any] | None = None
     adjust: str | None = None
+    label: str | None = None
+    unit: str | None = None
 
     def __post_init__(self) -> None:
-        checks = dict.fromkeys(("best", "worst", "step", "abnormal"), finite)
+        checks: dict[str, Any] = dict.fromkeys(("best", "worst", "step", "abnormal"), finite)
+        checks |= dict.fromkeys(("label", "unit"), checked_words)
         for name, check in (checks | {"valid": _bounds, "detection_limits": _bounds}).items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, check(name, getattr(self, name)))

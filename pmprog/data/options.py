@@ -9,6 +9,7 @@ import numpy as np
 from pmprog.data.cells import cell_text
 from pmprog.data.codes import Code, codes_for, plain_codes
 from pmprog.data.names import has_column
+from pmprog.data.wording import checked_words
 from pmprog.errors import InputError
 
 STARTS = ("baseline_age", "birth_date", "origin")
@@ -42,6 +43,7 @@ class Reading:
     wide: bool = False
     subjects: str | None = None
     where: Any = None
+    time_label: str | None = None
     age_at_visit: bool = False
     """Whether the table showed that `baseline_age` names the age at each visit."""
 
@@ -63,6 +65,8 @@ class Reading:
             "tall": self.tall and list(self.tall),
             "where": {name: _texts(values) for name, values in (self.where or {}).items()} or None,
         }
+        if self.time_label is not None:
+            plain["time_label"] = checked_words("time_label", self.time_label)
         for key in ("time", *STARTS):
             if isinstance(parts := getattr(self, key), list | tuple):
                 plain[key] = ",".join(map(str, parts))

@@ -58,6 +58,21 @@ class Outcome:
     """Whether it has no ends, so that `origin` and `span` are its mean and standard deviation."""
     one_way: bool = False
     """Whether it is a yes/no feature or a grade that almost never went back in training."""
+    label: str = ""
+    unit: str = ""
+
+    @property
+    def title(self) -> str:
+        """What plots and reports call it."""
+        return self.label or self.name
+
+    @property
+    def title_and_unit(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def amount(self, value: float) -> str:
+        """Such as `24 points`."""
+        return f"{value:g} {self.unit}".strip()
 
     def written(self, values: np.ndarray) -> Any:
         """Measured values as a table has them: as labels, where the feature has steps and any."""
@@ -232,6 +247,8 @@ def resolve(visits: pd.DataFrame, name: str, feature: Feature, all_linear: bool)
         declared=bool(feature.best is not None or feature.direction or feature.valid),
         seen=rounded_range(values[~(coded := suspected_codes(values))]),
         levels=levels,
+        label=feature.label or "",
+        unit=feature.unit or "",
     )
     if not np.isfinite(outcome.accepted).any() or feature.valid:
         warn_of_near_codes(name, values[~coded])

@@ -15,7 +15,7 @@ NEW = -1
 """The position of a group that the fit did not see."""
 
 
-def _by_subject(visits: pd.DataFrame, name: str, seen: tuple[str, ...] = ()) -> pd.Series:
+def by_subject(visits: pd.DataFrame, name: str, seen: tuple[str, ...] = ()) -> pd.Series:
     refuse_untimed(visits, name)
     column = as_levels(visits[find_column(visits, name)], seen).rename(name)
     advice = f" For one that changes between visits, write Feature(adjust='C({name})')."
@@ -44,12 +44,12 @@ class Groups:
 
     def read(self, visits: pd.DataFrame) -> np.ndarray:
         """For each visit, the position of its subject's group, or `NEW`."""
-        own = _by_subject(visits, self.column, self.labels).loc[visits["ID"]]
+        own = by_subject(visits, self.column, self.labels).loc[visits["ID"]]
         return 1.0 * pd.Index(self.labels).get_indexer(own)
 
 
 def learn_groups(visits: pd.DataFrame, name: str) -> Groups:
-    sizes = _by_subject(visits, name).value_counts().sort_index()
+    sizes = by_subject(visits, name).value_counts().sort_index()
     if len(sizes) < 2:
         raise InputError(f"Group {name!r} is {sizes.index[0]!r} for every subject. Leave it out.")
     if len(sizes) == visits["ID"].nunique():

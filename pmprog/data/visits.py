@@ -50,6 +50,7 @@ def read_visits(
     wide: bool = False,
     subjects: Source | None = None,
     where: Mapping[str, Any] | None = None,
+    time_label: str | None = None,
     missing_covariates: str = "error",
     columns: Sequence[str] | None = None,
 ) -> pd.DataFrame:
@@ -78,6 +79,7 @@ def read_visits(
         wide: For one row a subject, with columns such as `MMSE_1` and `MMSE_2`.
         subjects: A second table with one row a subject, whose columns are added.
         where: Keeps only the rows with this value, or one of a list, in each of these columns.
+        time_label: What plots and reports call the time, such as `"Months since diagnosis"`.
         missing_covariates: `"drop"` leaves out and counts subjects with no age or origin.
             Those cannot be modelled, so `"model"` refuses them as `"error"` does.
         columns: The other columns to read. By default, all.

@@ -1,6 +1,5 @@
 """When the training cohort was seen, in summaries that can be published."""
 
-import re
 import warnings
 from dataclasses import dataclass, replace
 
@@ -9,6 +8,7 @@ import numpy as np
 from pmprog.data.cohort import Cohort
 from pmprog.data.disclosure import FEWEST, subjects_behind
 from pmprog.data.outcomes import OPEN, Range, rounded_range
+from pmprog.data.wording import unit_in
 from pmprog.model.regression import regression, usual
 
 
@@ -39,11 +39,18 @@ class Timing:
     @property
     def unit(self) -> str:
         """A word for differences of time. Only a name such as `age` or `days` reveals it."""
-        words = re.split(r"[^a-z]+", self.meaning.lower())
-        known = [
-            unit for unit in ("days", "weeks", "months", "years") if {unit, unit[:-1]} & set(words)
-        ]
-        return known[0] if known else "years" if "age" in words else "units of time"
+        return unit_in(self.meaning) or "units of time"
+
+    @property
+    def one_unit(self) -> str:
+        """Such as `a year`."""
+        unit = self.unit.replace("s of", " of").removesuffix("s")
+        return f"{'an' if unit.startswith('h') else 'a'} {unit}"
+
+    @property
+    def usual_follow_up(self) -> float:
+        """To one digit."""
+        return float(f"{self.gap * max(self.visits - 1, 1):.1g}")
 
     def warn_if_far(self, times: np.ndarray) -> None:
         """Warn of visits that seem to be on another axis, such as years since entry for ages."""

@@ -50,7 +50,7 @@ def label(ax: Axes, x: str, y: str = "", title: str = "") -> None:
 
 def label_feature(ax: Axes, outcome: Outcome, x: str) -> None:
     scale = f"{'higher' if outcome.span > 0 else 'lower'} is worse"
-    label(ax, x, f"Value ({scale})", outcome.name)
+    label(ax, x, f"{outcome.unit or 'Value'} ({scale})", outcome.title)
 
 
 def legend(ax: Axes, rising: bool | None = None) -> None:

@@ -26,7 +26,8 @@ def disease_label(fit: Results) -> str:
 
 def varies(fit: Results) -> bool:
     """Whether subjects at the same disease time have curves of their own, which can be drawn."""
-    edit, shaping = fit.spec.edit, fit.population.model.traits.keys() - {"tau", "xi", "scatter"}
+    edit, traits = fit.spec.edit, fit.population.model.traits
+    shaping = traits.keys() - {"tau", "xi", "scatter", "x_unknown"}
     return bool(shaping) and not (edit and edit.reads_subjects)
 
 
@@ -139,8 +140,9 @@ def subtypes(fit: Results, features: Names = None, *, prob: float = 0.9, ax: Pan
     return _several(fit, features, typical, prob, ax)
 
 
-def threshold_labels(levels: dict[str, float]) -> list[str]:
-    return [f"{name} at {level:g}" for name, level in levels.items()]
+def threshold_labels(fit: Results, levels: dict[str, float]) -> list[str]:
+    outcomes = {outcome.name: outcome for outcome in fit.spec.outcomes}
+    return [f"{outcomes[n].title} at {outcomes[n].amount(x)}" for n, x in levels.items()]
 
 
 def ordering(
@@ -149,7 +151,7 @@ def ordering(
     """When the typical subject reaches each threshold. A hollow point is an extrapolation."""
     table = fit.ordering(thresholds, prob)
     panel = axes.panels(ax, 1, (6.5, 1 + axes.ROW * len(table)))[0]
-    names = threshold_labels(table["threshold"].to_dict())
+    names = threshold_labels(fit, table["threshold"].to_dict())
     axes.intervals(panel, names, table, table["extrapolated"].to_numpy())
     for row in np.flatnonzero(np.isinf(table["median"])):
         note = table["note"].iloc[row].partition(":")[0]

@@ -112,7 +112,8 @@ def by_covariate(population: Population, prob: float) -> Effects:
     traits, goal, delay = population.typical(x), "", np.full((1, len(found)), np.nan)
     if not (spec.edit and spec.edit.changes_course):
         k, level = _goal(population)
-        times, goal = population.crossing(k, traits, level), f"{spec.names[k]} reaches {level:g}"
+        times, outcome = population.crossing(k, traits, level), spec.outcomes[k]
+        goal = f"{outcome.title} reaches {outcome.amount(level)}"
         reached = np.isfinite(interval(times, prob)["median"]).reshape(-1, 2).all(1)
         with np.errstate(invalid="ignore"):  # if neither ever crosses, neither is later
             delay = np.where(times[:, ::2] == times[:, 1::2], 0, times[:, ::2] - times[:, 1::2])
@@ -135,15 +136,24 @@ def active_sources(population: Population) -> int:
 
 
 def _shares_of_range(population: Population) -> Iterator[np.ndarray]:
-    """For each feature, by draw: how much of its range the typical curve covers in the study."""
+    """For each feature and draw: the share of its range by which the typical curve worsens."""
     timing, typical = population.spec.timing, population.typical()
     times = timing.centre + timing.spread * np.array([-2, 2])
     for k, outcome in enumerate(population.spec.outcomes):
         width = np.ptp(outcome.seen) if np.isfinite(outcome.seen).all() else abs(outcome.span)
-        yield np.ptp(population.predict(k, typical, times).curve, axis=1) / (width or 1)
+        change = np.diff(population.predict(k, typical, times).mean)[:, 0]
+        yield change * abs(outcome.span) / (width or 1)
 
 
 def flat_features(population: Population) -> list[str]:
-    """Those whose typical curve may move under `LEAST_CHANGE` of their range in the study."""
-    shares = zip(population.spec.names, _shares_of_range(population), strict=True)
-    return [name for name, share in shares if interval(share, 0.9)["lower"] < LEAST_CHANGE]
+    """Those whose typical curve may worsen by under `LEAST_CHANGE` of their range, or improve."""
+    shares = zip(population.spec.outcomes, _shares_of_range(population), strict=True)
+    return [o.title for o, share in shares if interval(share, 0.9)["lower"] < LEAST_CHANGE]
+
+
+def in_own_units(population: Population, k: int, shift: np.ndarray) -> np.ndarray:
+    """By draw, what this `shift` of a feature's logit does to the typical subject at entry."""
+    typical = population.typical()
+    at_entry = population.predict(k, typical, typical.entry)
+    moved = at_entry.mean_at_logit(at_entry.logit + shift[:, None]) - at_entry.mean
+    return population.spec.outcomes[k].span * moved[:, 0]

@@ -63,14 +63,14 @@ def events(fit: Results, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
     if n_causes == 1:
         seen, expected = 1 - seen, 1 - expected
     panel, shown = axes.panels(ax, 1)[0], slice(np.searchsorted(times, grid[-1]) + 1)
-    for j, code in enumerate(causes.codes):
+    for j, title in enumerate(causes.titles):
         found, tint = interval(expected[..., j], prob), axes.colour(j)
-        name = f"Cause {code}, observed" if n_causes > 1 else "Kaplan-Meier"
+        name = f"{axes.wrap(title)}, observed" if n_causes > 1 else "Kaplan-Meier"
         panel.step(times[shown], seen[shown, j], where="post", color=tint, label=name)
         axes.band(panel, grid, found, tint, None, 0.2)
         panel.plot(grid, found["median"], "--", color=tint, label=None if j else "Predicted")
     panel.set_xlim(0, grid[-1])
-    what = "Cumulative incidence" if n_causes > 1 else "Share free of the event"
+    what = "Cumulative incidence" if n_causes > 1 else f"Share free of {causes.any_event}"
     axes.label(panel, f"Time since first visit ({fit.spec.timing.unit})", what)
     axes.legend(panel, n_causes > 1)
     return panel

@@ -32,16 +32,26 @@ def estimate(found: Mapping[str, Any] | Any, scale: float, unit: str = "") -> st
     return point if found["lower"] == found["upper"] else f"{point} ({lower} to {upper})"
 
 
+def on_own_scale(found: Mapping[str, Any] | Any, unit: str = "") -> str:
+    """`estimate`, rounded by its own size."""
+    return estimate(found, max(abs(found["lower"]), abs(found["upper"])) or 1, unit)
+
+
 def moment(timing: Timing, found: Mapping[str, Any] | Any) -> str:
     """A time that can follow "at": `age 71.5 (70.2 to 73.0)`, or `3.1 years since first visit`."""
     if timing.meaning.lower().startswith(timing.unit):
         return estimate(found, timing.spread, timing.meaning)
-    return f"{timing.meaning} {estimate(found, timing.spread)}"
+    name = timing.meaning.removesuffix(f" ({timing.unit})")
+    return f"{name} {estimate(found, timing.spread, timing.unit * (name != timing.meaning))}"
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else [*names]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _titles(fit: Results) -> list[str]:
+    return [outcome.title for outcome in fit.spec.outcomes]
 
 
 def _thresholds(fit: Results) -> Iterator[str]:
@@ -53,8 +63,9 @@ def _thresholds(fit: Results) -> Iterator[str]:
         )
         return
     table = fit.ordering(prob=PROB)
-    for name, row in table.iterrows():
-        level, note = f"{row['threshold']:g}", row["note"]
+    for column, row in table.iterrows():
+        outcome = spec.outcomes[spec.position(column)]
+        name, level, note = outcome.title, outcome.amount(row["threshold"]), row["note"]
         if np.isinf(row["median"]):
             yield f"{name} does not cross {level} ({note})."
             continue
@@ -66,8 +77,14 @@ def _thresholds(fit: Results) -> Iterator[str]:
         orders = fit.orders(reached)
         sure = f", with probability {chance(orders.iloc[0])}" * (len(fit.population) > 1)
         order = orders.index[0]
-        order = order.replace(" < ", ", then ") if order.count(" < ") < len(reached) else order
+        if order.count(" < ") < len(reached):
+            titles = dict(zip(spec.names, _titles(fit), strict=True))
+            order = ", then ".join(titles.get(name, name) for name in order.split(" < "))
         yield f"The likeliest order for the typical subject is {order}{sure}."
+    if spec.regimens or spec.adjustments:
+        held = ["without treatment"] * bool(spec.regimens)
+        held += ["at the adjustments' mean values at entry"] * bool(spec.adjustments)
+        yield f"These times and the typical course are {' and '.join(held)}."
 
 
 def chance(p: float) -> str:
@@ -82,8 +99,9 @@ def _variation(fit: Results) -> Iterator[str]:
     reach = estimate(interval(_Z90 * p["tau_std"], PROB), timing.spread, timing.unit)
     yield f"{who} are within {reach} of the typical timing, earlier or later."
     factor = np.exp(_Z90 * np.median(p["xi_std"]))
-    yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed."
-    for name, spread in zip(spec.names, np.transpose(p.get("zeta_std", [])), strict=False):
+    more = " Their own slopes in each feature come on top." * ("own_slopes" in spec.extras)
+    yield f"{who} progress between {1 / factor:.2f} and {factor:.2f} times the typical speed.{more}"
+    for name, spread in zip(_titles(fit), np.transpose(p.get("zeta_std", [])), strict=False):
         factor = np.exp(_Z90 * np.median(spread))
         yield (
             f"In {name}, nine subjects in ten progress between {1 / factor:.2f} and {factor:.2f} "
@@ -151,8 +169,8 @@ def _make_up(fit: Results) -> Iterator[str]:
     spec, model = fit.spec, fit.population.model
     if not model.states or (spec.edit and spec.edit.reads_subjects):
         return
-    horizon = float(f"{spec.timing.gap * max(spec.timing.visits - 1, 1):.1g}")
-    for name, found in zip(spec.names, make_up(fit.population, horizon), strict=True):
+    horizon = spec.timing.usual_follow_up
+    for name, found in zip(_titles(fit), make_up(fit.population, horizon), strict=True):
         drift = (
             f", {found.drift:.0%} is drift" if model.states.keys() - model.lasting_states else ""
         )
@@ -167,9 +185,51 @@ def _make_up(fit: Results) -> Iterator[str]:
     )
 
 
+def _shift(fit: Results, k: int, shift: np.ndarray) -> str:
+    found = interval(effects.in_own_units(fit.population, k, shift), PROB)
+    return on_own_scale(found, fit.spec.outcomes[k].unit)
+
+
+def _levels(fit: Results) -> Iterator[str]:
+    """The clear effects of a subject's level and of the first visit."""
+    p, titles = fit.population.values, _titles(fit)
+    for name, slope in zip(titles, np.transpose(p.get("slope_on_level", [])), strict=False):
+        if side := _clear(interval(slope, PROB), 0):
+            pace = "faster" if side > 0 else "more slowly"
+            yield f"Those who enter worse in {name} then worsen {pace} in it, at the same speed."
+    for k, shift in enumerate(np.transpose(p.get("first_visit", []))):
+        if _clear(interval(shift, PROB), 0):
+            yield (
+                f"First values of {titles[k]} differ from the course by {_shift(fit, k, shift)}, "
+                "as unfamiliar tests or criteria for entry can make them."
+            )
+
+
+def _circumstances(fit: Results) -> Iterator[str]:
+    """Adjustments and groups."""
+    p, spec, titles = fit.population.values, fit.spec, _titles(fit)
+    for adjustment in spec.adjustments:
+        coding = adjustment.coding
+        for j, name, mean, sd in zip(
+            spec.places_of(adjustment), coding.columns, coding.mean, coding.sd, strict=True
+        ):
+            step = 1 if np.isclose(sd**2, mean * (1 - mean), rtol=0.1) else float(f"{sd:.1g}")
+            for k in map(spec.position, adjustment.features):
+                change = _shift(fit, k, step * p["adjust_effect"][:, j, k])
+                yield f"With {name} higher by {step:g}, {titles[k]} differs by {change}."
+    for k, spread in enumerate(np.transpose(p.get("group_std", []))):
+        assert spec.groups
+        yield (
+            f"At a {spec.groups.column} that reads one standard deviation worse than the average, "
+            f"{titles[k]} differs by {_shift(fit, k, spread)}."
+        )
+    if spec.adjustments or spec.groups:
+        yield "These are for the typical subject at entry, and are not counted as progression."
+
+
 def _bends(fit: Results) -> Iterator[str]:
     bends = np.transpose(fit.population.values.get("bend", []))
-    for name, bend in zip(fit.spec.names, bends, strict=False):
+    for name, bend in zip(_titles(fit), bends, strict=False):
         if side := _clear(interval(bend, PROB), 0):
             end = "better" if side > 0 else "worse"
             yield f"The scale of {name} is bent: it moves in larger steps among {end} values."
@@ -207,7 +267,7 @@ def _contrast(fit: Results, goal: str, delay: Mapping[str, Any], speed: Mapping[
 def _covariates(fit: Results) -> Iterator[str]:
     if not (covariates := fit.spec.covariates):
         return
-    found, names = effects.by_covariate(fit.population, PROB), np.array(fit.spec.names)
+    found, names = effects.by_covariate(fit.population, PROB), np.array(_titles(fit))
     for j, name in enumerate(found.names):
         delay, speed, shift = ({k: v[j] for k, v in part.items()} for part in found[2:])
         profile = [
@@ -241,13 +301,14 @@ def _subtypes(fit: Results) -> Iterator[str]:
 
 def _events(fit: Results, described: Mapping[str, Any]) -> Iterator[str]:
     timing = fit.spec.timing
-    for j, (code, cause) in enumerate(described["causes"].items()):
+    titles = fit.spec.causes.titles if fit.spec.causes else []
+    for j, cause in enumerate(described["causes"].values()):
         step = float(f"{timing.spread / 2:.1g}")
         ratio = interval(np.exp(step * fit.population.values["hazard_rt"][:, j]), PROB)
         count = f" ({cause['events']:,} events)" if "events" in cause else ""
         kind = "terminal, so forecasts assume surviving it" if cause["terminal"] else "not terminal"
         yield (
-            f"Cause {code}{count} is {kind}. Being {step:g} {timing.unit} further along in disease "
+            f"{titles[j]}{count} is {kind}. Being {step:g} {timing.unit} further along in disease "
             f"time multiplies its hazard by {estimate(ratio, 1)}, other things being equal."
         )
     if never := described.get("never_at_risk"):
@@ -261,7 +322,7 @@ def _flat(fit: Results) -> Iterator[str]:
     if names := effects.flat_features(fit.population):
         yield (
             f"No clear progression in {listed(names)}: over the times studied, the typical curve "
-            f"may move by less than {effects.LEAST_CHANGE:.0%} of the range of values."
+            f"may improve, or worsen by under {effects.LEAST_CHANGE:.0%} of the range of values."
         )
 
 
@@ -304,9 +365,11 @@ def findings(fit: Results, described: Mapping[str, Any]) -> dict[str, list[str]]
         "Features that change little": _flat(fit) if follows_equations(fit) else (),
         "How subjects differ": _variation(fit),
         "Stage, drift and noise": [*_departures(fit), *_bends(fit)],
+        "Level and first visit": _levels(fit) if follows_equations(fit) else (),
         "What a change is made of": _make_up(fit) if follows_equations(fit) else (),
         "Time of entry": _entry(fit),
         "Covariates": _covariates(fit),
+        "Adjustments and groups": _circumstances(fit) if follows_equations(fit) else (),
         "Events": _events(fit, described),
         "Subtypes": _subtypes(fit),
     }

@@ -11,7 +11,9 @@ from pmprog.checking.verdicts import failures
 from pmprog.report import chains, course, effects, events, individuals, predictive, samples, tables
 from pmprog.report.axes import ROW, wrap
 from pmprog.report.findings import PROB, findings, follows_equations
+from pmprog.report.glossary import glossary
 from pmprog.report.rendering import Frame, Image, draw, grid, write_page
+from pmprog.report.treatment import arms, treatments, usual_horizon
 from pmprog.results.description import describe, facts, feature_rows
 from pmprog.results.files import PathLike
 from pmprog.results.fit import Results
@@ -19,7 +21,7 @@ from pmprog.results.methods import methods
 from pmprog.results.tables import summarize
 
 MOST_FEATURES = 15
-_LISTED = {"feature": MOST_FEATURES, "covariate": 10, "source": 6}
+_LISTED = {"feature": MOST_FEATURES, "covariate": 10, "source": 6, "group": 10}
 _WIDE = Frame(2, 3.0, top=0.15)
 
 
@@ -45,9 +47,11 @@ def _population_sections(fit: Results, names: list[str]) -> Iterator[Section]:
     spec, frames = fit.spec, grid(len(names))
     levels = {o.name: o.abnormal for o in spec.outcomes if o.abnormal is not None}
     declared = len(levels)
-    caption = "The curve of the typical subject."
+    caption = f"The curve of the typical subject{', untreated' * bool(spec.regimens)}."
     if fit.cohort:
         caption += " Each grey line is a subject, shifted and stretched onto that subject's clock."
+        if any(t.relieves for t in spec.treatments) or spec.adjustments or spec.groups:
+            caption += " They are as measured, with any relief, adjustment or group's offset."
         caption += _sampled(len(fit.cohort), samples.MOST_LINES)
     if course.varies(fit):
         caption += " The light band holds 90% of subjects' own curves."
@@ -56,7 +60,7 @@ def _population_sections(fit: Results, names: list[str]) -> Iterator[Section]:
         caption += " A dashed line is the clinical threshold."
     yield Section("Typical course", caption, draw(partial(course.curves, fit, names), frames))
     if levels := dict(list(levels.items())[:MOST_FEATURES]):
-        labels = course.threshold_labels(levels)
+        labels = course.threshold_labels(fit, levels)
         yield Section(
             "Order of features",
             f"When the typical subject reaches each threshold, with {PROB:.0%} intervals. A hollow "
@@ -116,6 +120,15 @@ def _cohort_sections(fit: Results, names: list[str]) -> Iterator[Section]:
     )
 
 
+def _arm_sections(fit: Results, names: list[str]) -> Iterator[Section]:
+    yield Section(
+        "Observed arms",
+        "The mean of those who were measured, with a 95% interval. No model is involved, and "
+        "drop-out is not allowed for.",
+        draw(partial(arms, fit, names), grid(len(names))),
+    )
+
+
 def _chain_sections(fit: Results) -> Iterator[Section]:
     if len(fit.population) == 1:
         return
@@ -144,9 +157,12 @@ def _parameters(fit: Results) -> list[list[str]]:
     return [["parameter", *formats], *rows]
 
 
-def write_report(fit: Results, path: PathLike, checks: Sequence[Verdict] = ()) -> None:
+def write_report(
+    fit: Results, path: PathLike, checks: Sequence[Verdict] = (), horizon: float | None = None
+) -> None:
     """Checks, findings, plots, parameters, data and chains. It needs no network and shows no ID."""
     described, names = describe(fit.spec, fit.cohort, fit.notes), fit.spec.names[:MOST_FEATURES]
+    treated = treatments(fit, usual_horizon(fit) if horizon is None else horizon)
     write_page(
         path,
         "report.html",
@@ -155,6 +171,9 @@ def write_report(fit: Results, path: PathLike, checks: Sequence[Verdict] = ()) -
         described=described,
         checks=len(checks),
         failures=failures(checks),
+        treated=treated,
+        arms=list(_arm_sections(fit, names)) if treated and treated.has_arms else [],
+        glossary=glossary(fit.population_variables),
         overview=tables.overview(fit),
         at_entry=tables.at_entry(fit),
         methods=methods(fit, checks),

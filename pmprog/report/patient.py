@@ -41,7 +41,7 @@ def _recorded_event(one: Subjects) -> str:
     spec, record = one.population.spec, one.cohort.events
     if not (spec.causes and record and record.cause[0] >= 0):
         return ""
-    return f"An event of cause {spec.causes.codes[record.cause[0]]} is on record."
+    return f"An event is on record: {spec.causes.titles[record.cause[0]]}."
 
 
 def _crossing(one: Subjects, name: str, level: float | None) -> str:
@@ -66,9 +66,10 @@ def _table(one: Subjects, ahead: np.ndarray) -> list[list[str]]:
         own = forecast[forecast["feature"] == outcome.name].to_dict("records")
         cells = [_cell(outcome, row) for row in own]
         when = _crossing(one, outcome.name, outcome.abnormal)
-        rows.append([shorten(outcome.name, 25), *(last or ["none"]), *cells, when])
+        rows.append([shorten(outcome.title_and_unit, 35), *(last or ["none"]), *cells, when])
     if spec.causes and not _recorded_event(one):
-        rows.append(["Free of the event", "", *map(chance, one.survival(times)["probability"]), ""])
+        chances = map(chance, one.survival(times)["probability"])
+        rows.append([shorten(f"Free of {spec.causes.any_event}", 35), "", *chances, ""])
     return rows if levels else [row[:-1] for row in rows]
 
 

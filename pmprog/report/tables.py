@@ -3,10 +3,12 @@
 import numpy as np
 
 from pmprog.data.disclosure import FEWEST
-from pmprog.report.findings import PROB, estimate, follows_equations
-from pmprog.results.change import mean_change, one_unit
+from pmprog.report.findings import PROB, estimate, follows_equations, on_own_scale
+from pmprog.results.change import mean_change
 from pmprog.results.fit import Results
 from pmprog.results.paper import entry_table, mean_and_sd
+
+_NO_TIME = {np.inf: "never", -np.inf: "always past"}
 
 
 def overview(fit: Results) -> list[list[str]]:
@@ -14,18 +16,19 @@ def overview(fit: Results) -> list[list[str]]:
     if not follows_equations(fit):
         return []
     spec, change = fit.spec, mean_change(fit, 1, None, PROB)
-    columns = {"Feature": spec.names}
+    columns = {"Feature": [outcome.title_and_unit for outcome in spec.outcomes]}
     if cohort := fit.cohort:
         first = zip(spec.outcomes, cohort.y[cohort.bounds[:-1]].T, strict=True)
         columns["At entry, mean (SD)"] = [mean_and_sd(o.to_user(y)) for o, y in first]
-    columns[f"Change in {one_unit(spec)}"] = [
-        estimate(row, np.abs(row[["lower", "upper"]]).max() or 1) for _, row in change.iterrows()
-    ]
+    what = "Untreated change" if spec.regimens else "Change"
+    columns[f"{what} in {spec.timing.one_unit}"] = [on_own_scale(x) for _, x in change.iterrows()]
     if any(outcome.abnormal is not None for outcome in spec.outcomes):
         table = fit.ordering(prob=PROB)
         levels = table["threshold"].map("{:g}".format)
         times = {
-            name: estimate(row, spec.timing.spread) if np.isfinite(row["median"]) else "never"
+            name: estimate(row, spec.timing.spread)
+            if np.isfinite(row["median"])
+            else _NO_TIME[row["median"]]
             for name, row in table.iterrows()
         }
         columns["Threshold"] = [levels.get(name, "") for name in spec.names]

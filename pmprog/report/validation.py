@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pmprog.data.disclosure import FEWEST
+from pmprog.data.outcomes import Outcome
 from pmprog.model.spec import Spec
 from pmprog.report import axes
 from pmprog.report.findings import listed
@@ -41,10 +42,20 @@ def _with_interval(row: Any, name: str, form: str) -> str:
     return point and f"{point} ({lower} to {upper})"
 
 
-def _forecast_rows(table: pd.DataFrame, unit: str) -> list[list[str]]:
+def _outcome(spec: Spec, name: str) -> Outcome:
+    return spec.outcomes[spec.position(name)]
+
+
+def _titles(spec: Spec, names: Sequence[str]) -> str:
+    return listed([_outcome(spec, name).title for name in names])
+
+
+def _forecast_rows(spec: Spec, table: pd.DataFrame) -> list[list[str]]:
     rows = [["Feature", *_FORECASTS.values(), "Coverage", "Values", "Subjects"]]
     for key, row in table.iterrows():
-        name = f"{key[0]}, up to {key[1]:g} {unit}" if isinstance(key, tuple) else str(key)
+        feature, *horizon = key if isinstance(key, tuple) else (key,)
+        ahead = [f"up to {x:g} {spec.timing.unit}" for x in horizon]
+        name = ", ".join([_outcome(spec, feature).title_and_unit, *ahead])
         counts = (f"{row[count]:,.0f}" for count in ("cells", "subjects"))
         scores = (_text(row[score], "#.3g").rstrip(".") for score in _FORECASTS)
         rows.append([name, *scores, f"{row['coverage']:.0%}", *counts])
@@ -55,9 +66,9 @@ def _case(spec: Spec, key: Any) -> str:
     """A landmark, a horizon and a cause, in words."""
     (landmark, horizon, cause), causes = key, spec.causes
     assert causes
-    label = causes.labels[causes.codes.index(cause)] if causes.labels else cause
-    which = f", cause {label}" if len(causes.codes) > 1 else ""
-    return f"At {landmark:g}, within {horizon:g} {spec.timing.unit}{which}"
+    named = len(causes.codes) > 1 or any(causes.names)
+    lead = f"{causes.titles[causes.codes.index(cause)]} at" if named else "At"
+    return f"{lead} {landmark:g}, within {horizon:g} {spec.timing.unit}"
 
 
 def _event_rows(spec: Spec, table: pd.DataFrame) -> list[list[str]]:
@@ -83,11 +94,11 @@ def _findings(spec: Spec, prob: float, forecasts: pd.DataFrame, events: pd.DataF
             others = table.index[table["error"] >= table[score]].tolist()
             lines.append(
                 f"The error is below the {name.lower()}'s in {len(table) - len(others)} of "
-                f"{len(table)} features" + (f": not in {listed(others)}." if others else ".")
+                f"{len(table)} features" + (f": not in {_titles(spec, others)}." if others else ".")
             )
     if narrow := forecasts.index[forecasts["coverage"] < prob - _COVERAGE_SLACK].tolist():
-        least = f"{prob - _COVERAGE_SLACK:.0%}"
-        lines.append(f"The {prob:.0%} intervals hold under {least} of values in {listed(narrow)}.")
+        least, names = f"{prob - _COVERAGE_SLACK:.0%}", _titles(spec, narrow)
+        lines.append(f"The {prob:.0%} intervals hold under {least} of values in {names}.")
     if len(known := events.dropna(subset="observed")):
         inside = known["predicted"].between(known["observed_lower"], known["observed_upper"])
         lines.append(
@@ -109,7 +120,8 @@ def _errors(spec: Spec, tables: Sequence[tuple[Any, pd.DataFrame]], ax: Sequence
             style = ("o-", "s--", "^:")[j]
             panel.plot(horizons, table[score], style, color=axes.colour(j), ms=4, label=label)
         panel.set_ylim(0, 1.1 * panel.get_ylim()[1])
-        axes.label(panel, f"Horizon, up to ({spec.timing.unit})", "Mean absolute error", name)
+        title = _outcome(spec, name).title_and_unit
+        axes.label(panel, f"Horizon, up to ({spec.timing.unit})", "Mean absolute error", title)
     axes.legend(ax[0], False)
 
 
@@ -150,8 +162,8 @@ def write_validation(
         cautions=cautions,
         left_out=sum(map(len, tables)) - sum(map(len, shown)),
         findings=_findings(spec, prob, forecasts, events),
-        forecasts=_forecast_rows(forecasts, spec.timing.unit),
-        by_horizon=_forecast_rows(by_horizon, spec.timing.unit),
+        forecasts=_forecast_rows(spec, forecasts),
+        by_horizon=_forecast_rows(spec, by_horizon),
         events=_event_rows(spec, events),
         errors=_section(
             "By horizon",

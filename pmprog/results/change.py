@@ -1,16 +1,17 @@
 """How much the features change, in their own units, and what a change is made of."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmprog.arguments import positive
+from pmprog.model.dosing import Dosing
 from pmprog.model.spec import Spec
 from pmprog.results.fit import Results
 from pmprog.results.population import Population
-from pmprog.results.subgroups import subgroups
+from pmprog.results.subgroups import arm_columns, subgroups
 from pmprog.results.tables import interval
 from pmprog.results.traits import Traits
 
@@ -19,17 +20,20 @@ _NEW_SUBJECTS = 4000  # enough for their chance differences to add little to an 
 _SOME_DRAWS, _SOME_SUBJECTS = 50, 400
 
 
-def one_unit(spec: Spec) -> str:
-    """Such as `a year`."""
-    unit = spec.timing.unit
-    return "a unit of time" if unit == "units of time" else f"a {unit[:-1]}"
+def at_reference(spec: Spec, traits: Traits) -> Traits:
+    """With adjustments and terms' columns at their reference values. Each keeps their own site."""
+    columns = {n: x for n, x in traits.unadjusted(spec).columns.items() if n not in spec.columns}
+    return replace(traits, columns=columns)
 
 
 def _new_subjects(population: Population, n: int, rng: np.random.Generator) -> Traits:
     """Under each draw, with covariates and times of entry like the training cohort's."""
     covariates = population.spec.covariates
     x = covariates.design(covariates.sample(n, rng)) if covariates else np.zeros((n, 0))
-    return population.new_subjects(x, population.spec.timing.entries(x, rng), rng)[0]
+    traits = population.new_subjects(x, population.spec.timing.entries(x, rng), rng)[0]
+    if count := len(population.spec.treatments):  # so that in a trial they follow its control arm
+        return replace(traits, dosing=Dosing.steady(traits.entry, np.zeros(count)))
+    return traits
 
 
 def _subjects(fit: Results, rng: np.random.Generator) -> tuple[Population, Traits, np.ndarray]:
@@ -43,7 +47,7 @@ def _subjects(fit: Results, rng: np.random.Generator) -> tuple[Population, Trait
     if not fit.cohort:
         traits = _new_subjects(population, _NEW_SUBJECTS, rng)
         return population, traits, np.ones(traits.xi.shape)
-    traits = replace(fit.subjects.traits.take(slice(None), some), columns={})
+    traits = at_reference(fit.spec, fit.subjects.traits.take(slice(None), some))
     return population, traits, rng.standard_exponential(traits.xi.shape)
 
 
@@ -59,7 +63,11 @@ def _change(population: Population, k: int, traits: Traits, horizon: float) -> n
 def mean_change(fit: Results, horizon: float, by: str | None, prob: float) -> pd.DataFrame:
     horizon = positive("horizon", horizon)
     population, traits, weights = _subjects(fit, np.random.default_rng(0))
-    groups = {None: np.arange(len(traits.x))} if by is None else subgroups(fit.spec, traits.x, by)
+    groups: dict[Any, np.ndarray] = {None: np.arange(len(traits.x))}
+    if by is not None:
+        groups = subgroups(fit.spec, fit.cohort or traits.x, by)
+    if by not in arm_columns(fit.spec):
+        traits = traits.untreated()
     rows = {}
     for k, name in enumerate(fit.spec.names):
         change = _change(population, k, traits, horizon)

@@ -40,6 +40,8 @@ def _scale(outcome: Outcome) -> str:
 
 def _feature(outcome: Outcome, y: np.ndarray | None) -> dict[str, Any]:
     found: dict[str, Any] = {"family": outcome.family, "scale": _scale(outcome)}
+    if outcome.unit:
+        found["scale"] += f", in {outcome.unit}"
     if y is not None:
         values = outcome.to_user(y[~np.isnan(y)])
         found["count"] = len(values)
@@ -54,6 +56,8 @@ def _causes(causes: Causes, events: Exposure | None) -> dict[int, dict[str, Any]
     }
     for code, label in zip(found, causes.labels, strict=False):
         found[code]["label"] = label
+    for code, name in zip(found, causes.names, strict=False):
+        found[code] |= {"name": name} if name else {}
     if events:
         for code, count in zip(found, observed_causes(events, len(found)).sum(0), strict=True):
             found[code]["events"] = int(count)
@@ -116,6 +120,10 @@ def describe(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -> dic
     return found
 
 
+def _heading(code: int, cause: Mapping[str, Any]) -> str:
+    return f"{cause['name']} (cause {code})" if "name" in cause else f"Cause {code}"
+
+
 def _cause(cause: Mapping[str, Any]) -> str:
     kind = "terminal" if cause["terminal"] else "not terminal"
     kind += f" (status {cause['label']})" if "label" in cause else ""
@@ -139,7 +147,7 @@ def facts(found: Mapping[str, Any]) -> dict[str, str]:
         ),
         "Speeds": "one for each subject and feature" * found["feature_speeds"],
         "Terms beyond the classic model": ", ".join(found["extras"]),
-        **{f"Cause {code}": _cause(cause) for code, cause in found["causes"].items()},
+        **{_heading(code, cause): _cause(cause) for code, cause in found["causes"].items()},
         "Subjects never at risk": found.get("never_at_risk"),
         "Subjects censored at their last visit": found.get("censored_at_last_visit"),
         "Subjects with no values": found.get("subjects_without_values"),

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
+from itertools import compress
 from typing import Any
 
 from pmprog import __version__
+from pmprog.data.covariates import PLACES
 from pmprog.model.overrides import prior_table
 from pmprog.model.spec import Spec
+from pmprog.model.terms.covariates import acting_on
 from pmprog.results.description import describe
 from pmprog.results.fit import Results
 
@@ -20,6 +23,7 @@ _FAMILIES = {
     "gaussian": "normal",
     "student_t": "Student's t",
     "score": "beta-binomial",
+    "rounded": "rounded to a step after noise on the logit, of width blur",
     "ordinal": "cumulative logit",
     "bernoulli": "Bernoulli",
     "negative_binomial": "negative binomial",
@@ -27,7 +31,7 @@ _FAMILIES = {
 _EXTRAS = {
     "entry": "each subject's clock was anchored at their first visit",
     "correlation": "stage, speed and pattern were correlated",
-    "own_slopes": "each subject had a further slope in each outcome",
+    "own_slopes": "each subject had their own slope in each outcome, of either sign",
     "drift": "values drifted about each subject's course",
     "scatter": "noise differed by subject and by level",
     "shape": "the outcomes' scales could bend",
@@ -44,7 +48,59 @@ def versions() -> list[str]:
     return list(_installed())
 
 
-def _model(spec: Spec) -> Iterator[str]:
+def _extras(fit: Results) -> Iterator[str]:
+    spec = fit.spec
+    parts = {name: _EXTRAS[name] for name in spec.extras}
+    if spec.entry_varies:
+        parts["entry"] += ", whose time also acted as a covariate"
+    if "slope_on_level" in fit.population.values:
+        parts["own_slopes"] += ", and whose mean followed the level at entry (slope_on_level)"
+    if spec.first_visit:
+        parts["drift"] += ", and the first visit had an effect of its own (first_visit)"
+    if "bend" not in fit.population.values:
+        parts.pop("shape", None)
+    if parts:
+        yield f"In addition, {'; '.join(parts.values())}."
+
+
+def _circumstances(spec: Spec) -> Iterator[str]:
+    for regimen in spec.regimens:
+        treatment = regimen.treatment
+        acts = ["the rate of the subject's clock"] * treatment.slows
+        acts += ["the level of each outcome"] * treatment.relieves
+        acts += ["the hazard"] * treatment.hazard
+        kind = "randomised arm" if treatment.randomised else "non-randomised treatment"
+        dose = "" if regimen.arms else ", in proportion to the dose"
+        yield f"The {kind} ({treatment.column}) acted on {' and '.join(acts)}{dose}."
+    if spec.trial_length:
+        yield (
+            "The arms were alike at entry, and shared a mean course that could depart from the "
+            "curve by a step and a parabola."
+        )
+    for each in spec.adjustments:
+        titles = ", ".join(spec.outcomes[spec.position(name)].title for name in each.features)
+        yield f"The level of {titles} was adjusted for {each.coding.formula} at each visit."
+    if groups := spec.groups:
+        yield (
+            f"Each of {len(groups.labels):,} groups ({groups.column}) had a partly pooled offset "
+            "in each outcome."
+        )
+
+
+def _covariates(spec: Spec) -> Iterator[str]:
+    if not (covariates := spec.covariates):
+        return
+    yield f"The covariates were {covariates.formula}."
+    for place in PLACES:
+        acting = list(compress(covariates.columns, acting_on(spec, place)))
+        if len(acting) < len(covariates.columns) and (spec.causes or place != "hazard"):
+            yield f"Those on the {place} were {', '.join(acting) or 'none'}."
+    if covariates.covariance:
+        yield "An empty covariate was averaged over, as normal given the subject's others."
+
+
+def _model(fit: Results) -> Iterator[str]:
+    spec = fit.spec
     sources = f", and {spec.n_sources} latent source(s) that shift the outcomes apart"
     yield (
         f"{_CURVES[spec.curve]}, in a disease time with a time shift and a log acceleration for "
@@ -52,22 +108,22 @@ def _model(spec: Spec) -> Iterator[str]:
     )
     scales = describe(spec, None, {})["features"]
     outcomes = [
-        f"{o.name} ({scales[o.name]['scale']}; {_FAMILIES.get(o.family, o.family)})"
+        f"{o.title} ({scales[o.name]['scale']}; {_FAMILIES.get(o.family, o.family)})"
         for o in spec.outcomes
     ]
     yield f"The outcomes were {', '.join(outcomes)}. Missing values were left out, not imputed."
-    if spec.extras:
-        yield f"In addition, {'; '.join(_EXTRAS.get(name, name) for name in spec.extras)}."
+    yield from _extras(fit)
     if spec.feature_speeds:
         yield "Each subject also had a speed of their own in each outcome."
-    if spec.covariates:
-        yield f"The covariates were {spec.covariates.formula}."
+    yield from _covariates(spec)
+    yield from _circumstances(spec)
     if spec.n_subtypes > 1:
         yield f"Subjects belonged to {spec.n_subtypes} latent subtypes."
     if spec.causes:
         yield (
-            f"The time to an event with {len(spec.causes.codes)} cause(s) was modelled jointly, by "
-            "cause-specific hazards that depend on the subject's course, with delayed entry."
+            f"The time to {spec.causes.any_event}, with {len(spec.causes.codes)} cause(s), was "
+            "modelled jointly, by cause-specific hazards that depend on the subject's course, with "
+            "delayed entry."
         )
     if spec.user_terms:
         yield f"Further terms were added: {', '.join(term.name for term in spec.user_terms)}."
@@ -113,9 +169,9 @@ def methods(fit: Results, checks: Sequence[Any]) -> str:
     time = f"Time was measured as {fit.spec.timing.meaning}."
     if not fit.diagnostics:
         opening = f"A Leaspy model's point estimates were read with pmprog {__version__}."
-        return " ".join([opening, *_model(fit.spec)])
+        return " ".join([opening, *_model(fit)])
     opening = f"A Bayesian hierarchical model of disease progression was fitted to {data}."
-    parts = [opening, time, *_model(fit.spec), *_priors(fit), *_sampler(fit)]
+    parts = [opening, time, *_model(fit), *_priors(fit), *_sampler(fit)]
     if checks:
         failed = ", ".join(dict.fromkeys(row.check for row in checks if not row.passed))
         verdict = f"these failed: {failed}" if failed else "none failed"

@@ -1,6 +1,6 @@
 """The cohort at entry, as the first table of a paper. No cell rests on fewer than five subjects."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,11 +8,18 @@ import pandas as pd
 from pmprog.data.cohort import Cohort
 from pmprog.data.disclosure import FEWEST, subjects_behind
 from pmprog.data.outcomes import Outcome
+from pmprog.data.treatments import MOST_ARMS
 from pmprog.errors import InputError
 from pmprog.model.hazard import observed_causes
 from pmprog.model.spec import Spec
 from pmprog.results.fit import Results
-from pmprog.results.subgroups import covariate_values, subgroups
+from pmprog.results.subgroups import (
+    NOT_KNOWN,
+    covariate_values,
+    known_design,
+    memberships,
+    subgroups,
+)
 from pmprog.results.tables import shown
 
 WITHHELD = "withheld"
@@ -50,31 +57,39 @@ def _feature(outcome: Outcome, y: np.ndarray) -> Rows:
     values, known = outcome.to_user(y), ~np.isnan(y)
     if outcome.levels and outcome.steps:
         labels = pd.Categorical(outcome.written(values[known]), outcome.levels)
-        yield from _levels(outcome.name, pd.Series(labels)) if known.any() else ()
+        yield from _levels(outcome.title, pd.Series(labels)) if known.any() else ()
     else:
-        yield f"{outcome.name}, mean (SD)", mean_and_sd(values)
-    yield f"{outcome.name} not measured, n (%)", _count(~known)
+        yield f"{outcome.title_and_unit}, mean (SD)", mean_and_sd(values)
+    yield f"{outcome.title} not measured, n (%)", _count(~known)
 
 
-def _rows(spec: Spec, cohort: Cohort) -> Rows:
+def _rows(spec: Spec, cohort: Cohort, lacking: Collection[str]) -> Rows:
+    """`lacking` names the covariates that some subject of the whole cohort lacks."""
     yield "Subjects", f"{len(cohort):,}"
     yield "Visits, mean (SD)", mean_and_sd(np.diff(cohort.bounds).astype(float))
     follow_up = cohort.last_time - cohort.first_time
     yield f"Follow-up in {spec.timing.unit}, mean (SD)", mean_and_sd(follow_up)
     yield f"Entry ({spec.timing.meaning}), mean (SD)", mean_and_sd(cohort.first_time)
+    for name, column in memberships(spec, cohort).items():
+        if len(column.cat.categories) <= MOST_ARMS:
+            yield from _levels(name, column)
     for name in spec.covariates.sources if spec.covariates else ():
-        if (values := covariate_values(spec, cohort.x, name)) is None:
+        if (values := covariate_values(spec, known_design(spec, cohort), name)) is None:
             yield name, "not kept by the fit"
+        elif values.dtype == "category" and name in lacking:
+            yield from _levels(name, values.cat.add_categories(NOT_KNOWN).fillna(NOT_KNOWN))
         elif values.dtype == "category":
             yield from _levels(name, values)
         else:
             yield f"{name}, mean (SD)", mean_and_sd(values.to_numpy())
+            if name in lacking:
+                yield f"{name} {NOT_KNOWN}, n (%)", _count(values.isna().to_numpy())
     for outcome, y in zip(spec.outcomes, cohort.y[cohort.bounds[:-1]].T, strict=True):
         yield from _feature(outcome, y)
     if spec.causes and cohort.events:
         had = observed_causes(cohort.events, len(spec.causes.codes)).T > 0
-        for label, own in zip(spec.causes.labels or spec.causes.codes, had, strict=True):
-            yield f"Event {label} in follow-up, n (%)", _count(own)
+        for label, own in zip(spec.causes.titles, had, strict=True):
+            yield f"{label} in follow-up, n (%)", _count(own)
 
 
 def entry_table(fit: Results, by: str | None) -> pd.DataFrame:
@@ -82,9 +97,14 @@ def entry_table(fit: Results, by: str | None) -> pd.DataFrame:
         raise InputError("This model holds no cohort. Load the file that fit.save wrote.")
     if len(cohort) < FEWEST:
         raise InputError(f"A table of the cohort needs {FEWEST} subjects; it has {len(cohort)}.")
-    groups = {} if by is None else subgroups(fit.spec, cohort.x, by)
-    parts = {"All": cohort} | {f"{by} {shown(x)}": cohort.take(own) for x, own in groups.items()}
-    table = pd.DataFrame({name: dict(_rows(fit.spec, part)) for name, part in parts.items()})
+    spec, parts, x = fit.spec, {"All": cohort}, known_design(fit.spec, cohort)
+    if by is not None:  # a few who are in no group would show in the whole less the groups
+        groups = subgroups(spec, cohort, by)
+        parts["All"] = cohort.take(np.sort(np.concatenate([*groups.values()])))
+        parts |= {f"{by} {shown(level)}": cohort.take(own) for level, own in groups.items()}
+    names = spec.covariates.sources if spec.covariates else ()
+    lacking = [n for n in names if (v := covariate_values(spec, x, n)) is not None and v.hasnans]
+    table = pd.DataFrame({name: dict(_rows(spec, part, lacking)) for name, part in parts.items()})
     table = table.fillna(WITHHELD)
     # The whole less the other groups would give a hidden cell away.
     hidden = sum(table[name].str.contains(f"{WITHHELD}|under") for name in table.columns[1:])

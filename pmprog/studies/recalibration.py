@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pmprog.arguments import whole
 from pmprog.compile.arrays import DRAW, Labelled
@@ -18,9 +19,12 @@ from pmprog.data import rules
 from pmprog.data.anchors import anchors_of
 from pmprog.data.cohort import Cohort
 from pmprog.data.names import fold
+from pmprog.data.sites import by_subject, learn_groups
 from pmprog.errors import InputError
 from pmprog.inference import engine
 from pmprog.inference.nuts import Effort
+from pmprog.model.circumstances import GROUP, like_with_like, suited_to
+from pmprog.model.composition import define
 from pmprog.model.declarations import Parameter, Structure
 from pmprog.model.initialization import empirical_values
 from pmprog.model.spec import Prepared, Spec
@@ -50,13 +54,13 @@ def _width(parameter: Parameter) -> np.ndarray:
     return np.broadcast_to(parameter.default.typical[1], parameter.used.shape)
 
 
-def _kept(population: Population) -> Iterator[_Kept]:
-    model = population.model
+def _kept(population: Population, spec: Spec) -> Iterator[_Kept]:
+    model, wanted = population.model, define(spec).parameters
     if slopes := model.working.get("log_slope"):
         yield _Kept(model.formulas["log_slope"], slopes.dims, True, BETWEEN_SITES)
     for name, parameter in model.parameters.items():
         value, dims, used = model.scope[name], parameter.dims, parameter.used
-        if name in model.replaced:
+        if name in model.replaced or name not in wanted:
             continue
         if model.rotation and model.rotation.dim in dims:
             yield _unrotated(population, value, parameter)
@@ -83,10 +87,10 @@ def _draws(population: Population, formula: Expr, dims: tuple[str, ...]) -> np.n
     return model.evaluator(model.filled(population.values))(formula).along([DRAW, *dims])
 
 
-def earlier_fit(population: Population) -> Term:
-    """A term that adds nothing to the model but a prior."""
+def earlier_fit(population: Population, spec: Spec) -> Term:
+    """A term that adds nothing to the new site's model, `spec`, but a prior."""
     constants, log_priors = {}, []
-    for i, kept in enumerate(_kept(population)):
+    for i, kept in enumerate(_kept(population, spec)):
         draws = _draws(population, kept.formula, kept.dims)
         precision = kept.used / (draws.var(0) + np.square(kept.between))
         names = f"earlier mean {i}", f"earlier precision {i}"
@@ -119,12 +123,23 @@ def _refuse(spec: Spec, cohort: Cohort) -> None:
         )
 
 
+def _with_local_groups(spec: Spec, cohort: Cohort, table: pd.DataFrame) -> tuple[Spec, Cohort]:
+    """The old groups' offsets say nothing of the new ones'. A single group needs none."""
+    if not spec.groups:
+        return spec, cohort
+    name = spec.groups.column
+    groups = learn_groups(table, name) if by_subject(table, name).nunique() > 1 else None
+    columns = {key: x for key, x in cohort.columns.items() if key != GROUP}
+    columns |= {GROUP: groups.read(table)} if groups else {}
+    return replace(spec, groups=groups), replace(cohort, columns=columns)
+
+
 def _prepared(fit: Results, visits: Any) -> Prepared:
     """The new cohort under the old model's scales, families and coding of the covariates."""
     spec, (table, cohort) = fit.spec, read_cohort(fit, visits)
     rules.check_size(table)
     _refuse(spec, cohort)
-    rules.check_course(cohort, spec.outcomes)
+    rules.check_course(like_with_like(spec, cohort), spec.outcomes)
     spec.timing.warn_if_far(cohort.time)
     if not spec.centres:  # an imported model has no priors of its own
         initial = empirical_values(spec, cohort)
@@ -138,7 +153,8 @@ def _prepared(fit: Results, visits: Any) -> Prepared:
         ),
         "recalibrated": True,
     }
-    return Prepared(spec, cohort, notes, anchors_of(table))
+    spec, cohort = _with_local_groups(spec, cohort, table)
+    return Prepared(suited_to(spec, cohort), cohort, notes, anchors_of(table))
 
 
 def recalibrate(
@@ -160,8 +176,13 @@ def recalibrate(
     )
     fit.warn_if_unconverged()
     prepared, old = _prepared(fit, visits), fit.population
-    spec = replace(prepared.spec, user_terms=(*prepared.spec.user_terms, earlier_fit(old)))
-    start = {name: x.mean(0) for name, x in old.model.filled(old.values).items()}
+    spec = prepared.spec
+    spec = replace(spec, user_terms=(*spec.user_terms, earlier_fit(old, spec)))
+    earlier = old.model.filled(old.values)
+    start = {
+        name: parameter.start if "group" in parameter.dims else earlier[name].mean(0)
+        for name, parameter in define(spec).parameters.items()
+    }
     with progress_bar(progress) as step:
         step("Loading the sampler (it compiles on first use)")
         return prepared, engine.sample(spec, prepared.cohort, start, budget, rng, step)

@@ -37,12 +37,12 @@ def at_landmark(visits, cohort, landmark):
     return values.fillna(values.mean()), last["left"].clip(upper=HORIZON).values, case.values
 
 
-def one_fold(cohort, fold, options):
+def one_fold(cohort, fold, options, **sampling):
     read, ends, covariates, event, cause, landmarks, since_entry = COHORTS[cohort]
     held = (visits := read())["ID"].astype(int) % FOLDS == fold
     model = LogisticModel(declare(ends), covariates=covariates, event=event, **options)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        fit = model.fit(visits[~held], seed=fold, cores=1, progress=False)
+        fit = model.fit(visits[~held], seed=fold, cores=1, progress=False, **sampling)
     risks = fit.validate(visits[held], landmarks, HORIZON, since_entry=since_entry).risks
     parts = []
     for landmark, rows in risks[risks["cause"] == cause].groupby("landmark"):

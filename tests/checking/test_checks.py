@@ -13,7 +13,7 @@ import pmprog
 from pmprog import Fit, FitWarning, LogisticModel, Prior
 from pmprog.checking.columns import MOST_COLUMNS, unused_columns
 from pmprog.checking.comparison import Comparison, compared, worst
-from pmprog.checking.priors import normal_scores
+from pmprog.checking.priors import normal_scores, prior_verdicts
 from pmprog.checking.replicates import Replicates
 from pmprog.checking.verdicts import verdicts
 from pmprog.model.declarations import Parameter, log_normal
@@ -82,6 +82,17 @@ def test_a_prior_that_holds_its_parameter_is_named():
     priors = {"xi_std": Prior("LogNormal", mu=np.log(0.1), sigma=0.05)}
     row = quick(model(priors=priors), misfits.cohort(None, 0)[0]).checks.iloc[-1]
     assert not row["passed"] and "holds xi_std away" in row["finding"]
+
+
+def test_a_firm_default_prior_is_blamed_only_if_its_check_fails():
+    population = six_terms().population
+    values = population.values | {"drift_std": population.values["drift_std"] / 1000}
+    quiet, loud = (
+        next(prior_verdicts(replace(population, values=values), {failed}))
+        for failed in ("mean change", "serial correlation")
+    )
+    assert quiet.passed and "drift_std firmly" in quiet.finding
+    assert not loud.passed and "default prior holds drift_std away" in loud.finding
 
 
 @pytest.mark.parametrize(

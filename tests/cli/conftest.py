@@ -49,7 +49,7 @@ def fitted(run, visits, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fitted")
     visits.rename(columns={"ID": "patient", "TIME": "age"}).to_csv(folder / "own.csv", index=False)
     columns = "--id patient --time age --feature MMSE=30:0 --feature FDG=1.6:0.6"
-    return folder, run(f"fit {folder}/own.csv {columns} --seed 0 --out {folder}")
+    return folder, run(f"fit {folder}/own.csv {columns} --classic --seed 0 --out {folder}")
 
 
 @pytest.fixture

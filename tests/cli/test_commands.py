@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import pmprog
+from pmprog.model.spec import EXTRAS
 from tests.outside import outside
 
 FILES = {"fit.nc", "model.nc", "summary.csv", "subjects.csv", "report.html"}
@@ -48,11 +49,35 @@ def test_an_unconverged_demo_is_saved_and_may_be_replaced(run, monkeypatch):
     monkeypatch.setattr("pmprog.inference.diagnostics.MIN_ESS", 10**9)
     monkeypatch.setattr(pmprog.Fit, "report", lambda fit, path: path.write_text("new"))
     monkeypatch.setitem(pmprog.LogisticModel.fit.__kwdefaults__, "max_rounds", 1)
-    result = run("demo --draws 20")
+    result = run("demo --classic --draws 20")
     assert result.status == 3 and "NOT CONVERGED" in result.out and "simulated" in result.out
     assert not pmprog.load("demo/fit.nc").diagnostics.converged
     Path("demo/report.html").write_text("old")
-    assert run("demo --draws 20").status == 3 and Path("demo/report.html").read_text() == "new"
+    assert run("demo --classic --draws 20").status == 3
+    assert Path("demo/report.html").read_text() == "new"
+
+
+@pytest.mark.parametrize("command", ["demo", "fit visits.csv --feature FDG=1.6:0.6 --out x"])
+def test_the_default_model_has_every_term_unless_told_otherwise(command, run, monkeypatch):
+    found = []
+    monkeypatch.setattr(
+        pmprog.LogisticModel, "fit", lambda _, data, **__: sys.exit(found.append(data.spec.extras))
+    )
+    for flags in ("", "--classic", "--without drift,shape"):
+        run(f"{command} {flags}")
+    assert found == [EXTRAS, (), ("entry", "correlation", "own_slopes", "scatter")]
+
+
+def test_validate_matches_the_python_call(run, model_file):
+    (others := pmprog.example_cohort(30, seed=5)).to_csv("others.csv", index=False)
+    line = f"validate {model_file} others.csv --landmarks 1,2 --since-entry --horizons 3 --out v"
+    result = run(line)
+    expected = pmprog.load(model_file).validate(others, [1, 2], 3, since_entry=True)
+    assert result.status == 0 and "last_value_error" in result.out
+    pd.testing.assert_frame_equal(pd.read_csv("v/forecasts.csv", index_col=0), expected.forecasts)
+    assert "Forecasts" in Path("v/validation.html").read_text()
+    assert not Path("v/events.csv").exists() and run(line).refused("--overwrite")
+    assert run(f"{line} --out {model_file.parent}").refused("results of pmprog fit")
 
 
 def test_forecast_matches_the_python_call(run, model_file, visits):
@@ -113,7 +138,8 @@ def test_an_event_model_forecasts_the_chance_of_no_event(run, visits, monkeypatc
     monkeypatch.setattr(pmprog.Fit, "report", lambda fit, path: path.touch())
     own = visits.groupby("ID").transform("max")
     visits.assign(end=own["TIME"] + 0.3, dead=(own["FAQ"] > 20) * 1).to_csv("e.csv", index=False)
-    assert run("fit e.csv --feature FDG=1.6:0.6 --event end,dead --seed 0 --out e").status == 0
+    line = "fit e.csv --feature FDG=1.6:0.6 --event end,dead --classic --seed 0 --out e"
+    assert run(line).status == 0
     table = run("forecast e/model.nc visits.csv --horizon 0,1,5 --seed 0").table
     free = table["event_free"].to_numpy().reshape(40, 3)
     assert (free[:, 0] == 1).all() and (np.diff(free) < 0).all()
@@ -141,7 +167,7 @@ def test_compare_crosses_files_with_sources(run):
         scales = "FAQ = {best=0, worst=30, family='gaussian'}\nFDG = {best=1.6, worst=0.6}"
         Path(f"{name}.toml").write_text(f"curve = '{name}'\n[features]\n{scales}")
     line = "compare visits.csv --config logistic.toml --config linear.toml --folds 2 --seed 0"
-    names = run(f"{line} --sources 0").table.iloc[:, 0]
+    names = run(f"{line} --classic --sources 0").table.iloc[:, 0]
     assert names.tolist() == ["logistic.toml sources=0", "linear.toml sources=0"]
     Path("linear.toml").write_text("missing = [0]")
     assert run(line).refused("reads the table differently")
@@ -194,6 +220,9 @@ def test_classify_numbers_rows_as_the_file_does(run):
         ("forecast {model} visits.csv --horizon 1 --seed -1", "seed"),
         ("forecast {model} visits.csv --horizon 1 --out visits.csv --overwrite", "an input"),
         ("forecast visits.csv visits.csv --horizon 1", "cannot be read as a pmprog file"),
+        ("validate {model} visits.csv --landmarks 2", "nothing to score"),
+        ("check visits.csv --label MMSE=Score", "needs a --feature"),
+        ("check visits.csv --event-names death", "needs --event"),
         ("simulate {model} --feature MMSE=30:0", "for Leaspy models"),
         ("trial {model} --outcome FAQ --duration 2", "not a feature"),
         ("simulate {model} --subjects 0", "n_subjects"),
@@ -212,7 +241,7 @@ def test_a_fit_to_an_export_reads_new_visits_and_simulates_in_its_labels(run, vi
     pd.DataFrame({"end": own["TIME"] + 0.3, "CNSR": 1 * (own["FAQ"] < 20)}).to_csv("ends.csv")
     reading = "tall.csv --tall test,value --subjects ends.csv"
     model = "--feature DX=CN,MCI,AD --feature FDG=1.6:0.6 --event end,CNSR --censored 1"
-    assert run(f"fit {reading} {model} --seed 0 --out e").status == 0
+    assert run(f"fit {reading} {model} --classic --seed 0 --out e").status == 0
     assert "Rows merged" in Path("e/report.html").read_text()
     tall.assign(ID="new" + tall["ID"]).to_csv("new.csv", index=False)
     forecasts = run("forecast e/model.nc new.csv --horizon 1 --seed 0").table

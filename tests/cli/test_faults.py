@@ -10,7 +10,7 @@ import pytest
 import pmprog
 from pmprog.cli.output import MARK, Folder
 
-FIT = "fit visits.csv --feature FDG=1.6:0.6 --seed 1 --out"
+FIT = "fit visits.csv --feature FDG=1.6:0.6 --classic --seed 1 --out"
 
 
 def contents(folder="out"):

@@ -124,3 +124,19 @@ def test_the_options_for_exports_are_the_same_in_a_file_and_as_flags():
         )
         model = options.model(chosen)
         assert (model.features["DX"].levels, model.event.no_event) == (("CN", "AD"), ("1",))
+
+
+def test_labels_are_the_same_in_a_file_and_as_flags():
+    Path("c.toml").write_text(
+        'time_label = "Age"\nfeatures.MMSE = { label = "Score", unit = "points" }\n'
+        'event = { time = "end", observed = "status", names = { 2 = "death" } }'
+    )
+    flags = (
+        "--time-label Age --feature MMSE --label MMSE=Score --unit MMSE=points "
+        "--event end,status --event-names 2=death"
+    )
+    for chosen in settle("--config c.toml"), settle(flags):
+        model = options.model(chosen)
+        assert model.features == {"MMSE": Feature(label="Score", unit="points")}
+        assert model.event.names == {"2": "death"}
+        assert options.arguments(read_visits, chosen) == {"time_label": "Age"}

@@ -164,7 +164,7 @@ def test_a_forecast_states_what_it_leaves_out(awkward, page, monkeypatch):
     first, second = text.split("Forecast for")[1:]
     assert "only the first 2 of 80 patients" in first and "4 of the 10 horizons" in first
     assert "Free of the event" in first
-    assert "cause 1 is on record" in second and "Free of the event" not in second
+    assert "on record: Cause 1" in second and "Free of the event" not in second
 
 
 @pytest.mark.parametrize("horizons", [[], [-1], [np.nan], ["soon"]])

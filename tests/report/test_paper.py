@@ -10,6 +10,7 @@ from scipy.special import expit
 
 import pmprog
 from pmprog import InputError, LogisticModel, plots
+from pmprog.report.effects import flat_features
 from pmprog.report.findings import findings
 from pmprog.results.change import make_up
 from pmprog.results.description import describe
@@ -105,7 +106,8 @@ def test_the_methods_state_what_was_fitted(fit):
         f"NumPy {np.__version__}",
     ):
         assert phrase in text
-    assert "drifted" not in text and "drifted" in six_terms().methods()
+    for phrase in ("drifted", "level at entry (slope_on_level)"):
+        assert phrase not in text and phrase in six_terms().methods()
 
 
 def test_what_a_change_is_made_of_matches_a_simulated_cohort():
@@ -147,3 +149,11 @@ def test_what_a_change_is_made_of_matches_a_simulated_cohort():
 def test_bad_requests_name_the_cause(fit, call, message):
     with pytest.raises(InputError, match=message):
         call(fit)
+
+
+def test_a_feature_that_improves_shows_no_clear_progression():
+    fit = six_terms()
+    assert "y0" not in flat_features(fit.population)
+    v0 = fit.population.values["v0"].mean(0) * [1e-9, 1, 1]
+    improving = fits.altered(fit, v0=v0)
+    assert improving.change().loc["y0", "upper"] < 0 and "y0" in flat_features(improving.population)

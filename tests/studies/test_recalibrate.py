@@ -59,7 +59,7 @@ def test_it_is_an_ordinary_fit_that_says_where_it_came_from(recalibrated, tmp_pa
 
 def test_the_prior_ignores_rotation_and_covers_every_term(published):
     def log_prior(population, **changes):
-        spec = replace(population.spec, user_terms=(earlier_fit(population),))
+        spec = replace(population.spec, user_terms=(earlier_fit(population, population.spec),))
         model, values = define(spec), population.model.filled(population.values) | changes
         free = {name: values[name] for name in model.parameters}
         return model.evaluator(free)(model.log_priors["earlier fit"]).along([DRAW])

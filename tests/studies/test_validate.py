@@ -170,7 +170,7 @@ def test_the_page_names_nobody_and_withholds_small_groups(tmp_path):
     found.report(path := tmp_path / "page.html")
     text = re.sub('base64,[^"]+', "", path.read_text("utf-8"))
     assert "y3" in found.forecasts.index and "y3" not in text and "fewer than five" in text
-    assert "cause 2" in text and "Calibration" in text and "were in the fit" in text
+    assert "Cause 2 at" in text and "Calibration" in text and "were in the fit" in text
     assert "s000" not in text and MARKUP not in text and "nan" not in text
 
 

@@ -9,7 +9,9 @@ import pandas as pd
 
 from pmprog.arguments import finite, fraction, whole
 from pmprog.data.cohort import Cohort
+from pmprog.data.sites import NEW
 from pmprog.errors import InputError
+from pmprog.model.circumstances import GROUP
 from pmprog.results.fit import Results
 from pmprog.results.new_cohorts import read_cohort
 from pmprog.results.subjects import checked_horizons
@@ -117,6 +119,20 @@ def _forecast_notes(asked: _Request, cells: pd.DataFrame) -> Iterator[str]:
     )
 
 
+def _circumstance_notes(asked: _Request) -> Iterator[str]:
+    spec, cohort = asked.fit.spec, asked.cohort
+    if spec.changing_columns:
+        yield (
+            f"Each forecast is told that visit's {', '.join(spec.changing_columns)}."
+            + (" A risk keeps the values at the landmark." if spec.causes else "")
+        )
+    if spec.groups and (new := len(set(cohort.subject[cohort.columns[GROUP] == NEW]))):
+        yield (
+            f"{new:,} subject(s) have a {spec.groups.column} that the fit did not see. Each has "
+            "offsets of their own, and learns nothing from the others there."
+        )
+
+
 def _event_notes(asked: _Request, scores: pd.DataFrame) -> Iterator[str]:
     if not (record := asked.cohort.events):
         return
@@ -182,7 +198,11 @@ def validate(
             f"({fit.spec.timing.meaning}). Landmarks are on that axis, unless since_entry=True."
         )
     scores = events.event_scores(risks, rng)
-    notes = [*_forecast_notes(asked, cells), *_event_notes(asked, scores)]
+    notes = [
+        *_forecast_notes(asked, cells),
+        *_circumstance_notes(asked),
+        *_event_notes(asked, scores),
+    ]
     if landmarks is not None or len(scores):
         axis = "count from each subject's first visit" if since_entry else "are values of TIME"
         notes.append(
