@@ -196,7 +196,7 @@ def _levels(fit: Results) -> Iterator[str]:
     for name, slope in zip(titles, np.transpose(p.get("slope_on_level", [])), strict=False):
         if side := _clear(interval(slope, PROB), 0):
             pace = "faster" if side > 0 else "more slowly"
-            yield f"Those who enter worse in {name} then worsen {pace} in it, at the same speed."
+            yield f"Those who enter worse in {name} worsen {pace} in it than their speed implies."
     for k, shift in enumerate(np.transpose(p.get("first_visit", []))):
         if _clear(interval(shift, PROB), 0):
             yield (
@@ -301,7 +301,7 @@ def _subtypes(fit: Results) -> Iterator[str]:
 
 def _events(fit: Results, described: Mapping[str, Any]) -> Iterator[str]:
     timing = fit.spec.timing
-    titles = fit.spec.causes.titles if fit.spec.causes else []
+    titles = [x[0].upper() + x[1:] for x in fit.spec.causes.titles] if fit.spec.causes else []
     for j, cause in enumerate(described["causes"].values()):
         step = float(f"{timing.spread / 2:.1g}")
         ratio = interval(np.exp(step * fit.population.values["hazard_rt"][:, j]), PROB)

@@ -11,6 +11,7 @@ from pmprog.model.dosing import Dosing
 from pmprog.model.spec import Spec
 from pmprog.results.fit import Results
 from pmprog.results.population import Population
+from pmprog.results.prediction import Path
 from pmprog.results.subgroups import arm_columns, subgroups
 from pmprog.results.tables import interval
 from pmprog.results.traits import Traits
@@ -97,19 +98,21 @@ class MakeUp(NamedTuple):
 def make_up(population: Population, horizon: float) -> list[MakeUp]:
     """By feature, for new subjects like the training cohort."""
     population, rng = population.resized(_SOME_DRAWS), np.random.default_rng(0)
-    traits, found = _new_subjects(population, _SOME_SUBJECTS, rng), []
+    subject, found = np.arange(_SOME_SUBJECTS).repeat(2), []
+    traits = _new_subjects(population, _SOME_SUBJECTS, rng).take(subject)
+    time = traits.entry + np.tile([0, horizon], _SOME_SUBJECTS)
+    path = Path.by_row(subject, time)
     for k in range(len(population.spec.outcomes)):
-        start, end = (population.predict(k, traits, traits.entry + t) for t in (0, horizon))
-        course = end.curve - start.curve
-        drift = _spread(end.drifted_curve(rng) - end.curve)
-        whole = _spread(end.measure(rng) - end.curve)
-        noise = max(whole - drift, 0) + _spread(start.measure(rng) - start.curve)
-        parts = np.array([_spread(course), drift, noise])
-        not_worse = float(np.mean(end.logit <= start.logit))
+        both = population.predict(k, traits, time)
+        drift = _spread(both.drifted_curve(rng, path) - both.curve)
+        noise = max(_spread(both.measure(rng, path) - both.curve) - drift, 0)
+        parts = np.array([_spread(both.curve), drift, noise])
+        not_worse = float(np.mean(both.logit[:, 1::2] <= both.logit[:, ::2]))
         found.append(MakeUp._make([*parts / parts.sum(), not_worse]))
     return found
 
 
 def _spread(values: np.ndarray) -> float:
-    """The variance between subjects: its median over the draws, since tails may be heavy."""
-    return float(np.median(values.var(1)))
+    """The variance of the change within each pair of visits. It is the median over the draws,
+    since tails may be heavy."""
+    return float(np.median((values[:, 1::2] - values[:, ::2]).var(1)))

@@ -29,8 +29,8 @@ def trial(n, seed, sites="ABC"):
         site=np.array(list(sites))[i % len(sites)],
         rater=rng.integers(2, size=len(i)),
         sex=pd.Series(rng.choice(["F", "M"], n)[i]).mask(i % 10 == 0),
-        end=visits.groupby("ID")["TIME"].transform("last") + 0.1,
-        status=1 * (i % 4 == 0),
+        end=(wait := rng.exponential(5, n)[i]).clip(max=1.6),
+        status=1 * (wait < 1.6),
     )
     visits["y0"] += SITE_OFFSET * (visits["site"] == "B") + RATER_OFFSET * visits["rater"]
     return pmprog.read_visits(visits, time_label="Years in the trial")

@@ -1,6 +1,7 @@
 """`fit.validate`, and the scores and baselines behind it."""
 
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -159,6 +160,16 @@ def test_risks_of_a_true_model_are_calibrated_and_discriminate():
     groups = found.calibration
     assert groups["subjects"].sum() == row["subjects"]
     assert groups["observed_lower"].iloc[-1] > groups["observed_upper"].iloc[0]
+
+
+def test_the_default_hazard_follows_the_time_of_entry_and_the_classic_one_does_not():
+    population = six_terms().population
+    traits = population.typical()
+    later = replace(traits, entry=traits.entry + 2)
+    gap = population.hazard(later).level - population.hazard(traits).level
+    np.testing.assert_allclose(gap[:, 0], 2 * population.values["hazard_entry"], atol=1e-9)
+    classic = LogisticModel(TRUTH.features, event=pmprog.Event(), classic=True)
+    assert "hazard_entry" not in classic.prior_table(TRUTH.cohort(40)[0])
 
 
 def test_the_page_names_nobody_and_withholds_small_groups(tmp_path):

@@ -1,15 +1,21 @@
-"""Events. Each cause's log hazard is linear in time, `rt`, `xi`, the sources and the covariates."""
+"""Events. Each cause's log hazard is linear in time, `rt`, `xi`, the sources and the covariates.
+
+With the `entry` term it is also linear in the time of entry, so that it can follow both the time
+itself, such as age, and the time since entry.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from pmprog.compile.expressions import Expr, log_sum_exp, total
+from pmprog.compile.expressions import ZERO, Expr, log_sum_exp, total
 from pmprog.model.declarations import Parameter, Structure, normal
 from pmprog.model.hazard import cumulative_hazard, observed_causes, quadrature
 from pmprog.model.spec import Spec
 from pmprog.model.term import Term
 from pmprog.model.terms.covariates import acting_on, per_sd
+
+_WIDER = 2.5  # `stage_spread` is generous under `entry`, so a strong effect spans several of it
 
 
 def _risk(hazard_sources: Any = 0, sources: Any = 0, hazard_effect: Any = 0, x: Any = 0) -> Expr:
@@ -24,10 +30,13 @@ def _level(
     xi: Expr,
     tau: Expr,
     mean_time: Expr,
+    hazard_entry: Expr = ZERO,
+    lateness: Expr = ZERO,
 ) -> Expr:
     """The log hazard at the cohort's mean time."""
     rt = np.exp(xi) * (mean_time - tau)
-    return hazard_log_rate + hazard_rt * rt + hazard_xi * xi + hazard_risk
+    level = hazard_log_rate + hazard_rt * rt + hazard_xi * xi + hazard_risk
+    return level + hazard_entry * lateness
 
 
 def _likelihood(
@@ -61,16 +70,20 @@ def term(spec: Spec) -> Term | None:
     if not (causes := spec.causes):
         return None
     spread, each = spec.timing.spread, ("cause",)
+    by_entry = causes.by_entry and "entry" in spec.extras
+    by_stage = (_WIDER if by_entry else 1) / spec.stage_spread
     parameters = {
         "hazard_log_rate": Parameter(normal(np.log(0.2 / spread), 2.5), each),
         "hazard_time": Parameter(normal(0, 1 / spread), each),
-        "hazard_rt": Parameter(normal(0, 1 / spec.stage_spread), each),
+        "hazard_rt": Parameter(normal(0, by_stage), each),
         "hazard_xi": Parameter(normal(0, 1), each),
         "hazard_sources": Parameter(normal(0, 1), ("cause", "source")),
         "hazard_effect": Parameter(
             normal(0, per_sd(spec)), ("cause", "covariate"), acting_on(spec, "hazard")
         ),
     }
+    if by_entry and spec.entry_varies:
+        parameters["hazard_entry"] = Parameter(normal(0, 1 / spread), each)
     subject_data: dict[str, Any] = {
         "event_entry": ((), lambda cohort: cohort.events.entry),
         "event_times": (("node",), lambda cohort: quadrature(cohort.events)[0].T),
