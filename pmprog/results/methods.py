@@ -31,7 +31,7 @@ _FAMILIES = {
 _EXTRAS = {
     "entry": "each subject's clock was anchored at their first visit",
     "correlation": "stage, speed and pattern were correlated",
-    "own_slopes": "each subject had their own slope in each outcome, of either sign",
+    "own_slopes": "each subject had a further slope of either sign in each outcome",
     "drift": "values drifted about each subject's course",
     "scatter": "noise differed by subject and by level",
     "shape": "the outcomes' scales could bend",
@@ -52,9 +52,9 @@ def _extras(fit: Results) -> Iterator[str]:
     spec = fit.spec
     parts = {name: _EXTRAS[name] for name in spec.extras}
     if spec.entry_varies:
-        parts["entry"] += ", whose time also acted as a covariate"
+        parts["entry"] += ", on whose time their course could depend"
     if "slope_on_level" in fit.population.values:
-        parts["own_slopes"] += ", and whose mean followed the level at entry (slope_on_level)"
+        parts["own_slopes"] += ", whose mean followed the level at entry (slope_on_level)"
     if spec.first_visit:
         parts["drift"] += ", and the first visit had an effect of its own (first_visit)"
     if "bend" not in fit.population.values:

@@ -114,6 +114,7 @@ def test_what_a_change_is_made_of_matches_a_simulated_cohort():
     fit = six_terms()
     one = fit.population.take(np.array([0]))
     fit = fits.altered(fit, **{name: x[0] for name, x in one.values.items()})
+    fit = fits.altered(fit, first_visit=np.zeros(3))  # it is part of the drift's term
     still = fits.altered(fit, drift_std=np.full(3, 1e-9))
     wide = fits.altered(fit, drift_std=np.full(3, 0.3))
 
