@@ -21,6 +21,8 @@ _Z90 = 1.645
 
 def number(x: float, scale: float) -> str:
     """`x` rounded to between 0.5% and 5% of `scale`, so that no unit is assumed."""
+    if np.isinf(x):  # only the time of a crossing can be
+        return "never" if x > 0 else "always past"
     digits = max(1 - int(np.floor(np.log10(scale / 2))), 0)
     return f"{round(float(x), digits) + 0.0:.{digits}f}"
 

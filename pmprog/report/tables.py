@@ -3,12 +3,10 @@
 import numpy as np
 
 from pmprog.data.disclosure import FEWEST
-from pmprog.report.findings import PROB, estimate, follows_equations, on_own_scale
+from pmprog.report.findings import PROB, estimate, follows_equations, number, on_own_scale
 from pmprog.results.change import mean_change
 from pmprog.results.fit import Results
 from pmprog.results.paper import entry_table, mean_and_sd
-
-_NO_TIME = {np.inf: "never", -np.inf: "always past"}
 
 
 def overview(fit: Results) -> list[list[str]]:
@@ -28,7 +26,7 @@ def overview(fit: Results) -> list[list[str]]:
         times = {
             name: estimate(row, spec.timing.spread)
             if np.isfinite(row["median"])
-            else _NO_TIME[row["median"]]
+            else number(row["median"], 1)
             for name, row in table.iterrows()
         }
         columns["Threshold"] = [levels.get(name, "") for name in spec.names]

@@ -100,7 +100,8 @@ def test_effects_are_differences_between_profiles_under_any_coding(formula, effe
 
 
 @pytest.mark.parametrize(
-    ("x", "scale", "text"), [(74.26, 5, "74.3"), (27104.6, 1800, "27105"), (-0.001, 1, "0.00")]
+    ("x", "scale", "text"),
+    [(74.26, 5, "74.3"), (27104.6, 1800, "27105"), (-0.001, 1, "0.00"), (np.inf, 1, "never")],
 )
 def test_rounding_follows_the_scale(x, scale, text):
     assert number(x, scale) == text

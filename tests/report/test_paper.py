@@ -132,6 +132,7 @@ def test_what_a_change_is_made_of_matches_a_simulated_cohort():
             own_slopes_std=np.full(3, spread),
             slope_effect=np.zeros((1, 3)),
             slope_entry=np.zeros(3),
+            slope_on_level=np.zeros(3),
         )
         assert make_up(slopes.population, 2)[0].not_worse == pytest.approx(share, abs=0.02)
     line = findings(wide, describe(wide.spec, wide.cohort, {}))["What a change is made of"][2]
