@@ -100,7 +100,8 @@ def test_effects_are_differences_between_profiles_under_any_coding(formula, effe
 
 
 @pytest.mark.parametrize(
-    ("x", "scale", "text"), [(74.26, 5, "74.3"), (27104.6, 1800, "27105"), (-0.001, 1, "0.00")]
+    ("x", "scale", "text"),
+    [(74.26, 5, "74.3"), (27104.6, 1800, "27105"), (-0.001, 1, "0.00"), (np.inf, 1, "never")],
 )
 def test_rounding_follows_the_scale(x, scale, text):
     assert number(x, scale) == text
@@ -164,7 +165,7 @@ def test_a_forecast_states_what_it_leaves_out(awkward, page, monkeypatch):
     first, second = text.split("Forecast for")[1:]
     assert "only the first 2 of 80 patients" in first and "4 of the 10 horizons" in first
     assert "Free of the event" in first
-    assert "cause 1 is on record" in second and "Free of the event" not in second
+    assert "on record: Cause 1" in second and "Free of the event" not in second
 
 
 @pytest.mark.parametrize("horizons", [[], [-1], [np.nan], ["soon"]])
