@@ -33,35 +33,43 @@ plugins:
             docstring_section_style: list
 
 nav:
-  - Getting started: index.md
-  - Fitting:
-      - Preparing data: data.md
-      - Study exports: exports.md
+  - Start here:
+      - Getting started: index.md
       - Features: features.md
-      - Covariates: covariates.md
-      - A speed for each feature: feature-speeds.md
-      - Terms for real cohorts: real-cohorts.md
-      - Events: events.md
-      - Subtypes: subtypes.md
-      - Convergence: convergence.md
       - Does the model fit?: checks.md
-      - Comparing models: comparing.md
-      - Extending the model: extending.md
-  - Using a fit:
       - Interpreting a fit: interpreting.md
       - Forecasting: forecasting.md
+      - The model: model.md
+  - Reading your data:
+      - Preparing data: data.md
+      - Study exports: exports.md
+  - Adding to the model:
+      - Covariates: covariates.md
+      - Adjustments and sites: adjustments.md
+      - Events: events.md
+      - Subtypes: subtypes.md
+      - A speed for each feature: feature-speeds.md
+      - Extending the model: extending.md
+  - Treatments:
+      - Planning a trial: trials.md
+      - Analysing a trial: analysing-trials.md
+      - Treated cohorts: treated-cohorts.md
+  - Testing a fit:
+      - Convergence: convergence.md
+      - Comparing models: comparing.md
       - Using a model on other patients: other-patients.md
+  - Sharing results:
       - Tables and figures for a paper: paper.md
       - Reports and plots: report.md
-      - Planning a trial: trials.md
       - Saving and sharing: files.md
-      - Running on a cluster: cluster.md
   - Reference:
-      - The model: model.md
-      - The sampler: sampler.md
-      - The classifier: classifier.md
-      - Coming from Leaspy: leaspy.md
       - Commands: commands.md
       - Python API: api.md
+      - Coming from Leaspy: leaspy.md
+      - The classifier: classifier.md
+      - Running on a cluster: cluster.md
+  - Methods and evidence:
+      - Terms for real cohorts: real-cohorts.md
+      - The sampler: sampler.md
       - Validation: validation.md
-      - Speed: speed.md
+      - Speed and limits: speed.md
