@@ -195,6 +195,13 @@ def _features(
     return features
 
 
+def _extras(settings: Settings, visits: pd.DataFrame) -> tuple[str, ...]:
+    """All but `shape` are learned from change within subjects, so they need some follow-up."""
+    followed = (visits.groupby("ID")["TIME"].nunique() > 1).sum() >= FEWEST
+    possible = () if settings.classic else EXTRAS if followed else ("shape",)
+    return tuple(name for name in possible if name not in settings.without)
+
+
 def _with_freer_noise(outcome: Outcome, feature: Feature) -> Outcome:
     """For a feature of no declared family: Student's t in place of the Gaussian, and `rounded` for
     a score of few steps. Tail areas of the t are slow, so detection limits keep the Gaussian."""
@@ -267,7 +274,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     whole("The number of features", len(features), 1, rules.MOST_FEATURES)
     n_sources = _sources(settings, len(features))
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
-    extras = () if settings.classic else tuple(x for x in EXTRAS if x not in settings.without)
+    extras = _extras(settings, visits)
     if "scatter" in extras:
         outcomes = tuple(map(_with_freer_noise, outcomes, features.values()))
     if curve == "shared_speed" and all(outcome.linear for outcome in outcomes):

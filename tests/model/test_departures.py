@@ -8,6 +8,7 @@ import pytest
 
 from pmprog import Feature, LogisticModel, Prior, Term
 from tests.calibration import departures
+from tests.simulator import Truth
 from tests.treated import FEATURES, Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore::pmprog.FitWarning")
@@ -71,3 +72,8 @@ def test_the_first_visit_has_an_effect_only_where_nothing_else_says_the_same():
     assert "first_visit" not in LogisticModel(FEATURES, terms=[practice]).prior_table(visits)
     assert "first_visit" not in LogisticModel(adjusted).prior_table(visits)
     assert "first_visit" not in LogisticModel(FEATURES).prior_table(visits.query("TIME < 0.3"))
+
+
+def test_a_cohort_with_no_follow_up_gets_no_term_that_needs_it():
+    visits = Truth().cohort(200, 1)[0]
+    assert LogisticModel(["y0", "y1"]).prepare(visits).spec.extras == ("shape",)
