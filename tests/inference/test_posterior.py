@@ -115,7 +115,7 @@ def test_simulated_and_hard_cohorts_converge_on_the_true_curves(name):
 @pytest.mark.parametrize("name", recovery.DESIGNS)
 def test_intervals_hold_the_truth(name):
     kind, options, settings = recovery.DESIGNS[name]
-    table = recovery.ranks(kind, options, settings | {"classic": True}, seed=0)
+    table = recovery.ranks(kind, options, settings, seed=0)
     assert table["converged"].all()
     assert table["rank"].between(0.0005, 0.9995).all()
 
