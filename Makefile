@@ -19,7 +19,7 @@ demo: .venv/.plain
 install: .venv/.dev
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check

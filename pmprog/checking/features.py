@@ -123,7 +123,7 @@ def _remedy(spec: Spec, check: Check) -> str:
         return check.remedy
     if spec.extras:
         return f"Take {check.term!r} out of without=."
-    return "The default model allows for this: leave out classic=True."
+    return "The default model allows for this: pass classic=False."
 
 
 def feature_verdicts(

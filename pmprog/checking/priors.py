@@ -36,6 +36,7 @@ _FIRM = {
     "drift_range": ("drift", {"serial correlation"}),
     "scatter_std": ("scatter", {"noise by severity"}),
     "scatter_level": ("scatter", {"noise by severity"}),
+    "dof": ("scatter", {"noise by severity"}),
 }
 
 
