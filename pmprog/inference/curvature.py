@@ -14,7 +14,12 @@ def gradient_slopes(
     those entries themselves. Both are means over the positions."""
     shifts = np.array_split(STEP * np.eye(count + 1, count), len(posterior.evaluators))
     found = np.vstack(posterior.share(lambda one, part: one.slopes(positions, part, width), shifts))
-    return np.nan_to_num((found[:-1] - found[-1]) / STEP, posinf=0, neginf=0), found[-1]
+    return differences(found), found[-1]
+
+
+def differences(gradients: np.ndarray) -> np.ndarray:
+    """The slopes from the last row to each other one, which is a `STEP` away."""
+    return np.nan_to_num((gradients[:-1] - gradients[-1]) / STEP, posinf=0, neginf=0)
 
 
 def inverse_root(hessian: np.ndarray, least: float = 0.25) -> np.ndarray:

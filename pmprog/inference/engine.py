@@ -29,6 +29,7 @@ _FROZEN = 0.01
 _REFRESH_BYTES = 1e8
 _GROWTH_BYTES = 1.5e9
 _FEW_CELLS, _SHORT_STEP = 3000, 0.3  # there a divergence is likelier, and costs more than it saves
+_LONG_STEP = 0.38  # seven such steps nearly make a U-turn, so eight more would be wasted
 _STEP_A_CELL = 1e-5  # small cohorts need the shortest steps, and can afford them
 
 
@@ -103,6 +104,12 @@ class _Chains:
     def next_round(self, effort: Effort) -> Draws:
         self.rounds += 1
         again = f", round {self.rounds} of at most {self.budget.rounds}: not converged yet"
+        if (
+            self.rounds == 1
+            and self.posterior.followed
+            and min(self.step_size, effort.max_step) > _LONG_STEP
+        ):
+            effort = replace(effort, max_depth=3)
         try:
             return self.run(effort, "Sampling" + again * (self.rounds > 1))
         except OutOfTime:
@@ -122,6 +129,7 @@ class _Chains:
             cores=self.budget.cores,
             progress=advance,
         )
+        self.step_size = run.stats["step_size"].mean()
         late = run.positions[:, -_STAGE.draws :]
         distance = np.sqrt(np.einsum("cdi,cdi->i", late, late) / late[..., 0].size)
         # Among many subjects some always have long tails, so they are allowed more.

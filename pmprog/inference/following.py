@@ -6,10 +6,12 @@ whitened coordinates. Each `z` is sheared and stretched along those to make up f
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from pmprog.inference.curvature import STEP, gradient_slopes, inverse_root
+from pmprog.inference.curvature import STEP, differences, gradient_slopes, inverse_root
+from pmprog.inference.evaluator import Evaluator
 from pmprog.inference.posterior import Posterior
 
 _CURVATURE_DRAWS, _SHEAR_DRAWS = 4, 32
@@ -32,15 +34,25 @@ def _held_back_first(posterior: Posterior, positions: np.ndarray) -> np.ndarray:
     return spread @ np.linalg.eigh(spread @ coupling @ spread)[1][:, ::-1]
 
 
-def _own_curvature(posterior: Posterior, position: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """(subject, entry, entry). Subjects are independent, so all can take a step at once."""
-    columns = []
-    for j in range(posterior.subjects.shape[1]):
-        moved = position.copy()
-        moved[posterior.size + j :: posterior.subjects.shape[1]] += STEP
-        change = gradient - gradient_slopes(posterior, moved[None], 0, posterior.length)[1]
-        columns.append(change[posterior.size :].reshape(posterior.subjects.shape))
-    return np.nan_to_num(np.dstack(columns) / STEP, posinf=0, neginf=0)
+def _sums(
+    posterior: Posterior, mean: np.ndarray, evaluator: Evaluator, positions: np.ndarray
+) -> np.ndarray:
+    """For each subject, the matrix of the least-squares problem and then its right-hand sides.
+
+    Subjects are independent, so all can take a step in one of their traits at once.
+    """
+    size, followed, (n, n_traits) = posterior.size, posterior.followed, mean.shape
+    steps = STEP * np.eye(followed, posterior.length)
+    own_steps = np.pad(STEP * np.tile(np.eye(n_traits + 1, n_traits), n), [(0, 0), (size, 0)])
+    total = np.zeros((n, 2 * n_traits, 2 * n_traits + followed))
+    for position in positions:
+        gradients = [evaluator.log_density(position + step)[1] for step in (*steps, *own_steps)]
+        slopes = differences(np.array(gradients))[:, size:].T.reshape(n, n_traits, -1)
+        centred = position[size:].reshape(n, n_traits) - mean
+        basis = np.hstack([np.ones_like(centred), centred])[..., None]
+        curvature = -np.tile(slopes[..., followed:], 2) * basis.mT
+        total += basis * np.tile(np.dstack([curvature, slopes[..., :followed]]), (2, 1))
+    return total
 
 
 def _shear_and_stretch(posterior: Posterior, positions: np.ndarray) -> np.ndarray:
@@ -48,21 +60,10 @@ def _shear_and_stretch(posterior: Posterior, positions: np.ndarray) -> np.ndarra
 
     That is a least-squares problem. Stein's identity puts its sums in terms of second derivatives.
     """
-    size, (n, n_traits) = posterior.size, posterior.subjects.shape
-    z = positions[:, size:].reshape(-1, n, n_traits)
-    mean = z.mean(0)
-    left, right = (
-        np.zeros((n, 2 * n_traits, 2 * n_traits)),
-        np.zeros((n, 2 * n_traits, posterior.followed)),
-    )
-    for position, centred in zip(positions, z - mean, strict=True):
-        change, gradient = gradient_slopes(
-            posterior, position[None], posterior.followed, posterior.length
-        )
-        basis = np.hstack([np.ones_like(centred), centred])[..., None]
-        curvature = np.tile(_own_curvature(posterior, position, gradient), (2, 2))
-        left += basis * curvature * basis.mT / len(z)
-        right += basis * np.tile(change[:, size:].T.reshape(n, n_traits, -1), (2, 1)) / len(z)
+    mean = positions[:, posterior.size :].mean(0).reshape(posterior.subjects.shape)
+    parts, n_traits = np.array_split(positions, len(posterior.evaluators)), mean.shape[1]
+    sums = np.sum(posterior.share(partial(_sums, posterior, mean), parts), 0) / len(positions)
+    left, right = np.split(sums, [2 * n_traits], -1)
     values, axes = np.linalg.eigh((left + left.mT) / 2 + np.diag(np.repeat([0, 1], n_traits)))
     solved = axes @ (axes.mT @ right / np.maximum(np.abs(values), _LEAST_CURVATURE)[..., None])
     stretch = np.clip(solved[:, n_traits:], -_MOST_STRETCH, _MOST_STRETCH)

@@ -51,6 +51,6 @@ def with_overrides(model: Definition, priors: Mapping[str, Prior]) -> Definition
         )
     changed = {name: replace(model.parameters[name], override=p) for name, p in priors.items()}
     model = replace(model, parameters=model.parameters | changed)
-    for name in allowed:
+    for name in priors:
         _check(model, name)
     return model

@@ -12,7 +12,7 @@ from pmprog.model.spec import Spec
 from pmprog.model.timing import few_entries_differ
 
 _LONGEST = 50  # the stages' spread, in spreads of the visit times
-_WITH_THREE_VISITS = 1 / 3  # of the subjects
+_WITH_THREE_VISITS = 0.5  # of the subjects
 _ALIKE = 0.5  # a correlation
 
 
