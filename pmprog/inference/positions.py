@@ -29,10 +29,12 @@ from pmprog.native.code import (
 from pmprog.native.routines import routine
 from pmprog.native.structs import Fields
 
-# u[free] = location + whitening @ x. The padded arrays are a whole number of lanes long.
+# u[free] = location + whitening @ x, or with no columns, location + scales * x.
+# The padded arrays are a whole number of lanes long.
 POPULATION = Fields(
     location=(LANES, 1),
     whitening_columns=(LANES, 2),
+    scales=(FLOAT, 1),
     free=(INTEGER, 1),
     padded=(LANES, 1),  # scratch space
     u=(FLOAT, 1),
@@ -72,11 +74,11 @@ def _run(task: Any, x: Array) -> Any:
     size, n_traits = p.free.shape[0], s.z.shape[1]
     for part in loop(p.location.shape[0]):
         total = Variable(p.location[part])
-        for j in loop(size):
+        for j in loop(p.whitening_columns.shape[0]):
             total.value = total.value + p.whitening_columns[j, part] * x[j]
         p.padded[part] = total.value
     for i in loop(size):
-        p.u[p.free[i]] = Array(p.padded.pointer, FLOAT)[i]
+        p.u[p.free[i]] = Array(p.padded.pointer, FLOAT)[i] + p.scales[i] * x[i]
 
     z, log_jacobian = Array(s.z.pointer, FLOAT, (0, n_traits, WIDTH)), Variable(convert(0.0, LANES))
     for block in loop(s.z.shape[0]):
@@ -131,7 +133,8 @@ def log_density(n: Value, x: Value, gradient: Value, value: Value, data: Value) 
     padded = Array(p.padded.pointer, FLOAT)
     for i in loop(p.free.shape[0]):
         padded[i] = p.u_gradient[p.free[i]]
-    for j in loop(p.free.shape[0]):
+        out[i] = p.scales[i] * padded[i]
+    for j in loop(p.whitening_columns.shape[0]):
         total = Variable(convert(0.0, LANES))
         for part in loop(p.location.shape[0]):
             total.value = total.value + p.whitening_columns[j, part] * p.padded[part]

@@ -19,7 +19,7 @@ from pmprog.native.code import WIDTH
 from pmprog.native.structs import Struct, aligned_zeros
 from pmprog.resources import in_threads
 
-_MOST_FOLLOWED = 24
+_MOST_FOLLOWED, _MOST_WHITENED = 24, 1700  # of the population's coordinates
 
 
 class Posterior:
@@ -60,16 +60,19 @@ class Posterior:
 
         padded = -(-self.size // WIDTH)
         self._location = aligned_zeros(padded, WIDTH)
-        self._whitening_columns = aligned_zeros(self.size, padded, WIDTH)
         self.location = self._location.ravel()[: self.size]
-        self.whitening = self._whitening_columns.reshape(self.size, -1)[:, : self.size].T
-        self.whitening[:] = np.diag(self.scale)
-        self.followed = min(self.size, _MOST_FOLLOWED) if model.states else 0
+        self.is_whitened = self.size <= _MOST_WHITENED
+        """Otherwise the coordinates are only scaled, since a matrix would cost more than the data."""
+        columns = self.size * self.is_whitened
+        self._whitening_columns = aligned_zeros(columns, padded, WIDTH)
+        self.whitening = self._whitening_columns.reshape(columns, padded * WIDTH)[:, :columns].T
+        self.followed = min(self.size, _MOST_FOLLOWED) if model.states and self.is_whitened else 0
         """How many of the first coordinates the subjects follow by a shear and a stretch."""
         self.following = np.zeros((2, self.followed, self.length - self.size))
         self._following = [
             self.subjects.blocks.zeros(self.subjects.shape[1], self.followed) for _ in range(2)
         ]
+        self.unwhiten()
 
         functions = self._gradient_function(), self._decoding_function()
         self.evaluators = [
@@ -131,6 +134,7 @@ class Posterior:
                 positions.POPULATION,
                 location=self._location,
                 whitening_columns=self._whitening_columns,
+                scales=self.scale * (not self.is_whitened),
                 free=(self._free + n_added) % (n_u + n_added),
                 padded=aligned_zeros(*self._location.shape),
                 u=u,
@@ -170,6 +174,15 @@ class Posterior:
             shape=self.subjects.shape,
         )
 
+    def unwhiten(self) -> None:
+        """Leave the population's coordinates only scaled, and the subjects' as their sites say."""
+        self.whitening[:] = np.diag(self.scale[: len(self.whitening)])
+        self.set_following(0.0)
+
+    def _whitened(self, u: np.ndarray) -> np.ndarray:
+        gap = u - self.location
+        return np.linalg.solve(self.whitening, gap) if self.is_whitened else gap / self.scale
+
     def set_following(self, following: np.ndarray | float) -> None:
         """The shear and the stretch, each by followed coordinate and entry of `z`."""
         self.following[:] = following
@@ -200,12 +213,12 @@ class Posterior:
     def flat_at(self, u: np.ndarray) -> np.ndarray:
         """The flat row at unwhitened population coordinates."""
         x = np.zeros((1, self.length))
-        x[0, : self.size] = np.linalg.solve(self.whitening, u - self.location)
+        x[0, : self.size] = self._whitened(u)
         return self.evaluators[0].decode(x)[0]
 
     def encode(self, u: np.ndarray, traits: np.ndarray) -> np.ndarray:
         """The position that has these unwhitened population coordinates and traits."""
         z = self.subjects.z_of(self.flat_at(u), traits)
-        x = np.linalg.solve(self.whitening, u - self.location)
+        x = self._whitened(u)
         moved, log_factor = x[: self.followed] @ self.following
         return np.r_[x, (z.ravel() - moved) * np.exp(-log_factor)]

@@ -15,6 +15,7 @@ _NEWTON_STEPS = 25
 _CURVATURE_DRAWS = 4
 _MOST_FOR_NEWTON = 300  # population coordinates
 _CLIMBS = 40
+_SMALL_STEP = 0.01  # of the priors' spreads
 
 
 def first_flat(posterior: Posterior, point: Values) -> np.ndarray:
@@ -47,8 +48,8 @@ def _rebase(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
     if posterior.mixture and len(flats) > 1:
         symmetry.align_classes(posterior.model, posterior.slots, posterior.mixture, flats)
     u = posterior.unconstrain(flats)
-    posterior.set_following(0.0)
-    posterior.location[:], posterior.whitening[:] = u.mean(0), np.diag(posterior.scale)
+    posterior.unwhiten()
+    posterior.location[:] = u.mean(0)
     return u
 
 
@@ -134,11 +135,15 @@ def approach(
         flat = posterior.flat_at(posterior.location)
         if (step >= 5 and gain < 1 + 0.002 * len(z)) or time.monotonic() > deadline:
             break
-    if is_large:
+    if is_large and posterior.is_whitened:
         spread = _spread(posterior, positions)[0]
     sites.fit_skew(posterior.subjects, flat)
-    posterior.whitening[:] = posterior.scale[:, None] * spread
-    return rng.standard_normal((chains, positions.shape[1]))
+    starts = rng.standard_normal((chains, positions.shape[1]))
+    if posterior.is_whitened:
+        posterior.whitening[:] = posterior.scale[:, None] * spread
+    else:
+        starts[:, : posterior.size] *= _SMALL_STEP
+    return starts
 
 
 def refresh(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.ndarray:
@@ -158,6 +163,6 @@ def refresh(posterior: Posterior, flats: np.ndarray, traits: np.ndarray) -> np.n
 
     if posterior.followed:
         following.fit(posterior, encode, u)
-    else:
+    elif posterior.is_whitened:
         posterior.whitening[:] = posterior.scale[:, None] * _spread(posterior, encode(some))[0]
     return encode(length * np.arange(1, chains + 1) - 1)

@@ -232,3 +232,15 @@ def test_a_discrete_density_keeps_falling_at_extreme_logits(family, features):
     h = 1e-6 * np.eye(len(x))[c.size]
     slope = (c.log_density(x + h)[0] - c.log_density(x - h)[0]) / 2e-6
     assert slope < -1000 and c.log_density(x)[1][c.size] == pytest.approx(slope, rel=1e-4)
+
+
+def test_a_population_too_large_to_whiten_has_the_same_posterior(monkeypatch):
+    monkeypatch.setattr("pmprog.inference.posterior._MOST_WHITENED", 0)
+    c, graph, log_densities = case.__wrapped__("own_slopes")
+    assert not c.is_whitened
+    x, other = (0.1 * random_position(c, seed) for seed in (0, 1))
+    gaps = [c.log_density(y)[0] - declared_density(c, graph, log_densities, y) for y in (x, other)]
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-5)
+    steps = 1e-6 * np.eye(len(x))
+    slopes = [(c.log_density(x + h)[0] - c.log_density(x - h)[0]) / 2e-6 for h in steps]
+    np.testing.assert_allclose(c.log_density(x)[1], slopes, rtol=1e-5, atol=1e-4)
