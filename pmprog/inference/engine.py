@@ -105,7 +105,7 @@ class _Chains:
         self.rounds += 1
         again = f", round {self.rounds} of at most {self.budget.rounds}: not converged yet"
         if (
-            self.rounds == 1
+            self.rounds <= 2
             and self.posterior.followed
             and min(self.step_size, effort.max_step) > _LONG_STEP
         ):

@@ -62,7 +62,7 @@ class Posterior:
         self._location = aligned_zeros(padded, WIDTH)
         self.location = self._location.ravel()[: self.size]
         self.is_whitened = self.size <= _MOST_WHITENED
-        """Otherwise the coordinates are only scaled, since a matrix would cost more than the data."""
+        """If not, they are only scaled, since a matrix would cost more than the data."""
         columns = self.size * self.is_whitened
         self._whitening_columns = aligned_zeros(columns, padded, WIDTH)
         self.whitening = self._whitening_columns.reshape(columns, padded * WIDTH)[:, :columns].T
