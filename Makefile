@@ -5,8 +5,9 @@
 find_python = $(shell for p in $(1) "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*/bin/python; do \
 	"$$p" -c 'import sys; sys.exit(not $(2) <= sys.version_info[1] <= $(3))' 2>/dev/null \
 	&& echo "$$p" && break; done)
-PYTHON ?= $(or $(call find_python,python3 python3.12 python3.13 python3.14,12,99),\
-	$(error pmprog needs Python 3.12 or newer: install it, or run make PYTHON=/path/to/python))
+# nutpie and h5py have no builds for Python 3.15 yet.
+PYTHON ?= $(or $(call find_python,python3 python3.14,14,14),\
+	$(error pmprog needs Python 3.14: install it, or run make PYTHON=/path/to/python))
 LEASPY_PYTHON ?= $(or $(call find_python,python3.11 python3,11,11),\
 	$(error Leaspy needs Python 3.11: install it, or run make peers LEASPY_PYTHON=/path/to/python))
 BIN := .venv/bin

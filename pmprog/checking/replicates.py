@@ -39,7 +39,7 @@ class Replicates:
     """(draw, cell): the subject's smooth course."""
 
     @classmethod
-    def of(cls, subjects: Subjects, k: int, rng: np.random.Generator) -> "Replicates":
+    def of(cls, subjects: Subjects, k: int, rng: np.random.Generator) -> Replicates:
         visits = np.flatnonzero(~np.isnan(subjects.cohort.y[:, k]))
         cohort, outcome = subjects.cohort.at_visits(visits), subjects.population.spec.outcomes[k]
         predicted = subjects.population.predict_visits(k, subjects.traits, cohort)

@@ -185,7 +185,7 @@ class Encoding:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @classmethod
-    def learn(cls, X: Any) -> "Encoding":
+    def learn(cls, X: Any) -> Encoding:
         table = as_table(X)
         if table.empty:
             raise InputError(f"X needs at least one row and one column; got shape {table.shape}.")

@@ -41,14 +41,14 @@ class Labelled(NamedTuple):
         """The array with these axes first, and any others after them."""
         return self.along([*axes, *(axis for axis in self.axes if axis not in axes)])
 
-    def at(self, axis: str, index: int) -> "Labelled":
+    def at(self, axis: str, index: int) -> Labelled:
         """One position along an axis, if it has that axis."""
         if axis not in self.axes:
             return self
         array = self.array[(slice(None),) * self.axes.index(axis) + (index,)]
         return Labelled(array, tuple(other for other in self.axes if other != axis))
 
-    def by_row(self, indices: Mapping[str, Any], name: str = ROW) -> "Labelled":
+    def by_row(self, indices: Mapping[str, Any], name: str = ROW) -> Labelled:
         """With one axis of rows in place of these axes. Each row has an index along each."""
         picked = [axis for axis in self.axes if axis in indices]
         if not picked:

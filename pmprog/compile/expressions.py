@@ -36,7 +36,7 @@ class Expr:
     """`op` is a NumPy or SciPy function's name, or one of the operations built in this module."""
 
     op: str
-    args: tuple["Expr", ...]
+    args: tuple[Expr, ...]
     detail: Any
     dims: frozenset[str]
     fixed: bool
@@ -53,13 +53,13 @@ class Expr:
     __and__, __or__ = _binary("logical_and"), _binary("logical_or")
     __hash__ = object.__hash__
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> Expr:
         return apply("negative", self)
 
-    def __abs__(self) -> "Expr":
+    def __abs__(self) -> Expr:
         return apply("absolute", self)
 
-    def __invert__(self) -> "Expr":
+    def __invert__(self) -> Expr:
         return apply("equal", self, 0)
 
     def __bool__(self) -> bool:
@@ -68,12 +68,12 @@ class Expr:
     def __float__(self) -> float:
         raise UnsupportedError("a function of plain numbers, as in `math`: use NumPy's")
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> "Expr":
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Expr:
         if method != "__call__" or options:
             raise UnsupportedError(f"{ufunc.__name__}.{method}")
         return apply(ufunc.__name__, *args)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Expr":
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Expr:
         if function is np.where and len(args) == 3:
             return apply("where", *args)
         if function is np.clip:
@@ -89,7 +89,7 @@ class Expr:
         return repr(self.detail) if self.op == "constant" else f"{self.op}{list(self.args)}"
 
 
-_EXISTING: "weakref.WeakValueDictionary[bytes, Expr]" = weakref.WeakValueDictionary()
+_EXISTING: weakref.WeakValueDictionary[bytes, Expr] = weakref.WeakValueDictionary()
 
 
 def node(op: str, args: Iterable[Expr], dims: Iterable[str], detail: Any = None) -> Expr:

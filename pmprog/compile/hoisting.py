@@ -29,10 +29,10 @@ class _Linear(NamedTuple):
         same, varying = self.factors()
         return same * varying
 
-    def times(self, factor: Expr) -> "_Linear":
+    def times(self, factor: Expr) -> _Linear:
         return _Linear(self.scale * factor, self.coefficients)
 
-    def plus(self, other: "_Linear") -> "_Linear":
+    def plus(self, other: _Linear) -> _Linear:
         coefficients: dict[Expr, Expr] = {}
         for scale, terms in (self, other):
             for part, coefficient in terms.items():

@@ -67,7 +67,7 @@ class Cohort:
         totals = np.cumsum(np.vstack([np.zeros(self.y.shape[1], int), ~np.isnan(self.y)]), 0)
         return np.diff(totals[self.bounds], axis=0)
 
-    def take(self, subjects: np.ndarray) -> "Cohort":
+    def take(self, subjects: np.ndarray) -> Cohort:
         """The cohort of the subjects at these positions."""
         lengths = np.diff(self.bounds)[subjects]
         subject = np.repeat(np.arange(len(subjects)), lengths)
@@ -81,7 +81,7 @@ class Cohort:
             events=events,
         )
 
-    def at_visits(self, rows: np.ndarray) -> "Cohort":
+    def at_visits(self, rows: np.ndarray) -> Cohort:
         """The same subjects with these visits alone."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(

@@ -126,10 +126,10 @@ class Exposure(NamedTuple):
     recorded: np.ndarray
     """False where all that is known is that no terminal event came before the last visit."""
 
-    def take(self, subjects: np.ndarray) -> "Exposure":
+    def take(self, subjects: np.ndarray) -> Exposure:
         return Exposure(*(field[subjects] for field in self))
 
-    def until(self, last_visit: np.ndarray, causes: Causes) -> "Exposure":
+    def until(self, last_visit: np.ndarray, causes: Causes) -> Exposure:
         """With later visits taken as proof of survival, where every cause is terminal."""
         stale = (self.cause < 0) & (self.end < last_visit) & all(causes.terminal)
         return self._replace(

@@ -64,7 +64,7 @@ def explained(path: Path) -> Iterator[None]:
     """Report a reader's complaint as bad input. Each has its own classes for a damaged file."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except (UnicodeError, LookupError) as error:
         raise OptionError(

@@ -87,7 +87,7 @@ def _factor(factor: Any) -> tuple[list[str], str]:
         return [factor.expr] * (factor.eval_method.value == "lookup"), "plain"
     try:
         found, categorical = _read_factor(factor.expr)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         raise InputError(
             f"The covariate term {factor.expr!r} is not allowed. A formula takes columns, "
             "C(column), arithmetic inside I(), log, exp and np.sqrt; covariates are "

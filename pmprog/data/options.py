@@ -100,11 +100,11 @@ class Reading:
             return [code for code in self.missing if code not in range(1, 32)]
         return codes_for(self.missing, name)
 
-    def with_axis_of(self, other: "Reading") -> "Reading":
+    def with_axis_of(self, other: Reading) -> Reading:
         keys = (*STARTS, "time_unit", "age_at_visit")
         return replace(self, **{key: getattr(other, key) for key in keys})
 
-    def after(self, before: "Reading", columns: list[str]) -> "Reading":
+    def after(self, before: Reading, columns: list[str]) -> Reading:
         """The options of two reads in a row as those of one, with the time axis of this one."""
         both = before.to_json() | self.to_json()
         old, new = before.missing, self.missing

@@ -21,7 +21,7 @@ class Slots:
         self.index = self.views(np.arange(self.size))
 
     @classmethod
-    def of(cls, model: Definition) -> "Slots":
+    def of(cls, model: Definition) -> Slots:
         """Those of all the population's variables."""
         return cls({name: variable.used.shape for name, variable in model.variables.items()})
 

@@ -31,11 +31,11 @@ class Frame(NamedTuple):
     log_volume: np.ndarray
 
     @classmethod
-    def standard(cls, n: int, traits: int) -> "Frame":
+    def standard(cls, n: int, traits: int) -> Frame:
         return cls(np.zeros((n, traits)), np.zeros((n, traits, 0)), np.zeros(n))
 
     @classmethod
-    def around(cls, z: np.ndarray) -> "Frame":
+    def around(cls, z: np.ndarray) -> Frame:
         """From (draw, subject, trait) draws, as if there were a few standard normal ones too."""
         gaps, identity = z - z.mean(0), np.eye(z.shape[-1])
         covariance = (np.einsum("dij,dik->ijk", gaps, gaps) + 5 * identity) / (len(z) + 5)

@@ -73,7 +73,7 @@ class ColumnSummary:
     later: tuple[float, ...]
 
     @classmethod
-    def of(cls, values: np.ndarray, cohort: Cohort) -> "ColumnSummary":
+    def of(cls, values: np.ndarray, cohort: Cohort) -> ColumnSummary:
         is_first, known = np.diff(cohort.subject, prepend=-1) > 0, ~np.isnan(values)
         first, later = (
             _levels(values[rows & known], cohort.subject[rows & known])

@@ -38,7 +38,7 @@ class Dosing:
     @classmethod
     def from_rows(
         cls, regimens: Sequence[Regimen], subject: np.ndarray, time: np.ndarray, dose: np.ndarray
-    ) -> "Dosing":
+    ) -> Dosing:
         """From rows in order of subject and time, each with the doses since the row before."""
         is_first, is_last = np.diff(subject, prepend=-1) > 0, np.diff(subject, append=-1) != 0
         changes = (dose != np.roll(dose, -1, 0)).any(1)
@@ -54,16 +54,16 @@ class Dosing:
         return cls(start, end, doses, dose[is_first] * observational)
 
     @classmethod
-    def of(cls, regimens: Sequence[Regimen], cohort: Cohort) -> "Dosing":
+    def of(cls, regimens: Sequence[Regimen], cohort: Cohort) -> Dosing:
         return cls.from_rows(regimens, cohort.subject, cohort.time, recorded(regimens, cohort))
 
     @classmethod
-    def steady(cls, entry: np.ndarray, dose: np.ndarray) -> "Dosing":
+    def steady(cls, entry: np.ndarray, dose: np.ndarray) -> Dosing:
         """The same doses for everyone, from just after entry."""
         doses, start = np.tile(dose, (len(entry), 1, 1)), entry[:, None]
         return cls(start, np.full(start.shape, np.inf), doses, 0 * doses[:, 0])
 
-    def take(self, subjects: np.ndarray | slice) -> "Dosing":
+    def take(self, subjects: np.ndarray | slice) -> Dosing:
         return Dosing(*(getattr(self, each.name)[subjects] for each in fields(self)))
 
     @property

@@ -169,7 +169,7 @@ class Spec:
         return {name: value for name, value in saved.items() if name != "user_terms"}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Spec":
+    def from_json(cls, saved: Mapping[str, Any]) -> Spec:
         def build(kind: Any, values: Any, **parts: Any) -> Any:
             tuples = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
             return kind(**(tuples | parts))

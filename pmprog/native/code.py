@@ -38,14 +38,14 @@ def _new_name() -> str:
     return f"v{len(_BODY.get().lines)}"
 
 
-def instruction(kind: str, text: str) -> "Value":
+def instruction(kind: str, text: str) -> Value:
     name = f"%{_new_name()}"
     _write(f"{name} = {text}")
     return Value(kind, name)
 
 
 def _operator(on_floats: str, on_integers: str, *, swapped: bool = False) -> Any:
-    def apply(a: "Value", b: Number) -> "Value":
+    def apply(a: Value, b: Number) -> Value:
         first, second = _same_kind(b, a) if swapped else _same_kind(a, b)
         name = on_integers if first.kind == INTEGER else on_floats
         kind = first.kind if "cmp" not in name else _MASK if first.kind == LANES else FLAG
@@ -74,7 +74,7 @@ class Value:
     equals = _operator("fcmp oeq", "icmp eq")
     differs = _operator("fcmp une", "icmp ne")
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         (x,) = _same_kind(self)
         return instruction(x.kind, f"fneg contract {x}")
 

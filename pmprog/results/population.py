@@ -42,10 +42,10 @@ class Population:
     def model(self) -> Definition:
         return define(self.spec)
 
-    def take(self, draws: np.ndarray | slice) -> "Population":
+    def take(self, draws: np.ndarray | slice) -> Population:
         return Population(self.spec, {name: value[draws] for name, value in self.values.items()})
 
-    def resized(self, n: int) -> "Population":
+    def resized(self, n: int) -> Population:
         """`n` evenly spaced draws, repeated if there are fewer."""
         return self.take(np.arange(n) * len(self) // n)
 

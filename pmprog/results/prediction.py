@@ -100,7 +100,7 @@ class Prediction:
         return 1 - (1 - at_first) * self._persistence(state, self.known_at, array(TIME)) ** 2
 
     def _innovations(
-        self, name: str, array: Any, rng: np.random.Generator, path: "Path | None"
+        self, name: str, array: Any, rng: np.random.Generator, path: Path | None
     ) -> np.ndarray:
         """What is new in a state since `known_at`, in units of its spread."""
         time, shape = np.broadcast_to(array(TIME), self.logit.shape), self.logit.shape
@@ -117,7 +117,7 @@ class Prediction:
         return np.sqrt(left) * tails * new
 
     def _drifted(
-        self, rng: np.random.Generator, path: "Path | None"
+        self, rng: np.random.Generator, path: Path | None
     ) -> tuple[Any, Callable[[Expr], np.ndarray]]:
         """A draw of what the states add to the logit, and formulas at its expected value."""
         offset = self._expected
@@ -131,11 +131,11 @@ class Prediction:
             )
         return offset, expected
 
-    def drifted_curve(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
+    def drifted_curve(self, rng: np.random.Generator, path: Path | None = None) -> np.ndarray:
         """`curve` with a draw of the drift: a measurement without its noise."""
         return self.outcome.to_user(self._mean({OFFSET: self._drifted(rng, path)[0]}))
 
-    def measure(self, rng: np.random.Generator, path: "Path | None" = None) -> np.ndarray:
+    def measure(self, rng: np.random.Generator, path: Path | None = None) -> np.ndarray:
         """A measurement in the user's units, within the valid range and the detection limits.
 
         Without a `path`, each entry drifts on its own.
@@ -177,7 +177,7 @@ class Path:
     axis: int
 
     @classmethod
-    def by_row(cls, subject: np.ndarray, time: np.ndarray) -> "Path":
+    def by_row(cls, subject: np.ndarray, time: np.ndarray) -> Path:
         order, previous = np.lexsort((time, subject)), np.arange(len(time))
         follows = np.diff(subject[order]) == 0
         previous[order[1:][follows]] = order[:-1][follows]

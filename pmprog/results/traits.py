@@ -34,7 +34,7 @@ class Traits:
     """Without it they are untreated, and in no trial."""
 
     @classmethod
-    def of(cls, spec: Spec, cohort: Cohort, values: Values) -> "Traits":
+    def of(cls, spec: Spec, cohort: Cohort, values: Values) -> Traits:
         """Those of subjects who had these visits."""
         columns = last_values(cohort, spec.columns)
         follow_time = [
@@ -56,25 +56,25 @@ class Traits:
     def tau(self) -> np.ndarray:
         return self.values["tau"]
 
-    def take(self, subjects: np.ndarray | slice, draws: slice = slice(None)) -> "Traits":
+    def take(self, subjects: np.ndarray | slice, draws: slice = slice(None)) -> Traits:
         values = {name: value[draws][:, subjects] for name, value in self.values.items()}
         known_at = None if self.known_at is None else self.known_at[subjects]
         columns = {name: column[subjects] for name, column in self.columns.items()}
         dosing = self.dosing and self.dosing.take(subjects)
         return Traits(values, self.x[subjects], self.entry[subjects], known_at, columns, dosing)
 
-    def untreated(self) -> "Traits":
+    def untreated(self) -> Traits:
         """Had they never been treated. Those in a trial follow its control arm."""
         if not self.dosing:
             return self
         return replace(self, dosing=Dosing.steady(self.entry, 0 * self.dosing.first[0]))
 
-    def unadjusted(self, spec: Spec) -> "Traits":
+    def unadjusted(self, spec: Spec) -> Traits:
         """At the reference values of the adjustments."""
         reference = reference_columns(spec)
         return replace(self, columns={n: x for n, x in self.columns.items() if n not in reference})
 
-    def with_columns(self, columns: Values) -> "Traits":
+    def with_columns(self, columns: Values) -> Traits:
         return replace(self, columns=self.columns | columns)
 
     def means(self, model: Definition) -> Values:

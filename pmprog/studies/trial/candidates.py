@@ -46,7 +46,7 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.seen["TIME"])
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> Candidates:
         seen = {name: column[rows] for name, column in self.seen.items()}
         return replace(self, traits=self.traits.take(rows), seen=seen, ranks=self.ranks[rows])
 

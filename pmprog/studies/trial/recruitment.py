@@ -57,7 +57,7 @@ class Clinic:
     """Without it, when someone comes is unrelated to their disease."""
 
     @classmethod
-    def like(cls, fit: Fit, rng: np.random.Generator, slowing: float = 0.0) -> "Clinic":
+    def like(cls, fit: Fit, rng: np.random.Generator, slowing: float = 0.0) -> Clinic:
         covariates = fit.spec.covariates
         x = covariates.design(covariates.sample(_PROFILES, rng)) if covariates else np.zeros((1, 0))
         return cls(with_planned_treatment(fit.fully_known, slowing), x, fit.arrival)

@@ -52,7 +52,7 @@ class MixedModel(NamedTuple):
         return means, self.noise_variance * gain
 
     @classmethod
-    def fitted(cls, subject: np.ndarray, time: np.ndarray, y: np.ndarray) -> "MixedModel":
+    def fitted(cls, subject: np.ndarray, time: np.ndarray, y: np.ndarray) -> MixedModel:
         """By maximum likelihood, with the EM algorithm. `time` should be about standardised."""
         sums, variance = _sums(subject, time, y), float(np.nanvar(y)) or 1.0
         sums = _Sums(*(total[sums.xx[:, 0, 0] > 0] for total in sums))

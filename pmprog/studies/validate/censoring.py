@@ -21,7 +21,7 @@ class Outcomes(NamedTuple):
     cause: np.ndarray
     """-1 for a subject who was censored."""
 
-    def take(self, rows: np.ndarray) -> "Outcomes":
+    def take(self, rows: np.ndarray) -> Outcomes:
         return Outcomes(self.time[rows], self.cause[rows])
 
     def cases(self, cause: int, horizon: float) -> np.ndarray:
