@@ -165,7 +165,7 @@ def grid_of(header: list[str], body: Callable[[], Rows], sep: str | None) -> Gri
         taken = ((line, [row[column] for column in columns]) for line, row in rows)
         parts = [
             pd.DataFrame([row for _, row in batch], [line for line, _ in batch], dtype=dtype)
-            for batch in batched(taken, 1 + 200_000 // len(columns))
+            for batch in batched(taken, 1 + 200_000 // len(columns), strict=False)
         ]
         table = pd.concat(parts) if parts else pd.DataFrame(columns=columns, dtype=dtype)
         return table.rename_axis(word)

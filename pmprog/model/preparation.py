@@ -276,7 +276,7 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
     outcomes = tuple(resolve(visits, *item, curve == "linear") for item in features.items())
     extras = _extras(settings, visits)
     if "scatter" in extras:
-        outcomes = tuple(map(_with_freer_noise, outcomes, features.values()))
+        outcomes = tuple(map(_with_freer_noise, outcomes, features.values(), strict=True))
     if curve == "shared_speed" and all(outcome.linear for outcome in outcomes):
         raise InputError(
             "Only logistic features share a speed, and all are lines: use LinearModel."

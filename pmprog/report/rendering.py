@@ -87,7 +87,7 @@ def draw(plot: Callable[..., Any], frames: Sequence[Frame]) -> list[Image]:
     with _style():
         panels = [frame.axes() for frame in frames]
         plot(ax=panels)
-        return list(map(_image, panels, frames))
+        return list(map(_image, panels, frames, strict=True))
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:

@@ -181,5 +181,5 @@ def describe_text(spec: Spec, cohort: Cohort | None, notes: Mapping[str, Any]) -
     found = describe(spec, cohort, notes)
     rows = feature_rows(found)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    table = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([*(f"{label}: {text}" for label, text in facts(found).items()), "", *table])

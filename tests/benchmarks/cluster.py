@@ -13,5 +13,5 @@ def main():
     show("personalize, 100,000 subjects, in one process", elapsed, peak())
     with local_cluster() as client, losing_a_worker(client, "group", after=elapsed / 2):
         elapsed, there = seconds(fit.personalize, registry, seed=0)
-    same = all(map(np.array_equal, here.traits.values.values(), there.traits.values.values()))
+    same = all(np.array_equal(x, there.traits.values[n]) for n, x in here.traits.values.items())
     show("on two Dask workers, one killed part-way", elapsed, f"the same draws: {same}")
