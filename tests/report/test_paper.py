@@ -20,13 +20,14 @@ from tests.report import fits
 from tests.simulator import Truth
 
 TRUTH = Truth(("gaussian",), 0, xi_effect=0.7)
-VISITS = TRUTH.cohort(300)[0].assign(y0=lambda table: 100 - 50 * table["y0"])
+VISITS = TRUTH.cohort(600)[0].assign(y0=lambda table: 100 - 50 * table["y0"])
 
 
 @pytest.fixture(scope="module")
 def fit():
     features = {"y0": pmprog.Feature(100, 50, valid=(0, 200), abnormal=70)}
-    return fits.quick(LogisticModel(features, covariates="group + noise", classic=True), VISITS)
+    model = LogisticModel(features, covariates="group + noise", classic=True)
+    return model.fit(VISITS, seed=0, progress=False)
 
 
 def test_change_is_the_simulated_truths_with_or_without_the_cohort(fit, tmp_path):
@@ -96,7 +97,7 @@ def test_names_in_a_legend_stay_text(awkward):
 def test_the_methods_state_what_was_fitted(fit):
     text = fit.methods()
     for phrase in (
-        "1,800 visits of 300 subjects",
+        "3,600 visits of 600 subjects",
         "y0 (100 to 50; normal)",
         "group + noise",
         "xi_std ~ LogNormal(mu=-0.6931, sigma=0.7)",
