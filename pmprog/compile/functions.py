@@ -94,6 +94,8 @@ class Call:
                     return find(*what).strides[0] // (8 * WIDTH)
                 case "blocks":
                     return getattr(data.blocks, what[0])
+                case "rows":
+                    return aligned_zeros(data.lengths[what[0]], what[1], WIDTH)
                 case "cells":
                     return getattr(data.rows[what[0]], what[1])
             shape = [data.lengths[axis] for axis in what[2:]]

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from pmprog.compile import expressions as ex
-from pmprog.compile.expressions import SUBJECT, Expr, UnsupportedError, is_cell
+from pmprog.compile.expressions import FEATURE, SUBJECT, Expr, UnsupportedError, is_cell
 from pmprog.compile.memory import Index, Memory, axes_of, kind_of
 from pmprog.compile.operations import ELEMENTWISE, MATRIX, RISING
 from pmprog.compile.primitives import COLUMNS, ROWS
@@ -29,7 +29,11 @@ def _combine(x: Expr, a: Value, b: Value) -> Value:
 
 class _Writer:
     def __init__(self, table: Value, plan: Schedule, unrolled: Mapping[str, int]) -> None:
-        self.memory, self._plan, self._unrolled = Memory(table, unrolled), plan, unrolled
+        self.memory, self._plan, self._unrolled = (
+            Memory(table, unrolled, plan.local),
+            plan,
+            unrolled,
+        )
         self._values: dict[_Entry, Value] = {}
         """What the current turn of a loop has computed."""
         self._carried: dict[str, Variable] = {}
@@ -119,7 +123,14 @@ class _Writer:
         self._values = {}
         return self._value(x, dict(zip((ROWS, COLUMNS), indices, strict=False)))
 
-    def _nest(self, nest: Nest) -> None:
+    def _pass(self, nests: list[Nest]) -> None:
+        if len(nests) == 1:
+            return self._nest(nests[0])
+        for index in self._loops([FEATURE], {}):
+            for nest in nests:
+                self._nest(nest._replace(loops=nest.loops[1:]), index)
+
+    def _nest(self, nest: Nest, within: Index | None = None) -> None:
         first, outer, inner = nest.nodes[0], nest.loops[:-1], nest.loops[-1:]
         if first.op in MATRIX:
             readers = (partial(self._matrix_entry, arg) for arg in first.args)
@@ -131,7 +142,7 @@ class _Writer:
                 self.memory.write(x, index, _empty(x))
         carries = [x for x in nest.nodes if x.op == "carry"]
         innermost = [x for x in reductions if x.detail in inner]
-        for index in self._loops(outer, {}):
+        for index in self._loops(outer, within or {}):
             entries = [(x, at) for x in innermost for at in self._written_out(x.dims, index)]
             sums = {
                 self._entry(x, at): Variable(code.convert(_empty(x), kind_of(x)))
@@ -159,8 +170,8 @@ class _Writer:
                 memory.write(x, index, 0.0, LANES)
         for block in loop(memory.length("block")):
             memory.block = block
-            for nest in plan.each_subject:
-                self._nest(nest)
+            for nests in plan.passes:
+                self._pass(nests)
         for x in over_subjects:
             for index in self._loops(axes_of(x), {}):
                 memory.write(x, index, code.lane_sum(memory.read(x, index, LANES)))

@@ -52,8 +52,10 @@ class _Registers:
 
 
 class Memory:
-    def __init__(self, table: Value, unrolled: Mapping[str, int]) -> None:
-        self._table, self._unrolled = table, unrolled
+    def __init__(
+        self, table: Value, unrolled: Mapping[str, int], local: Mapping[Expr, int]
+    ) -> None:
+        self._table, self._unrolled, self._local = table, unrolled, local
         self.wanted: dict[tuple[Any, ...], int] = {}
         self.constants: dict[Expr, int] = {}
         self.block: Any = None
@@ -97,6 +99,15 @@ class Memory:
         start = self.block * self._entry(INTEGER, "stride", *what)
         return Array(Array(array.pointer, kind).address(start), kind, array.shape)
 
+    def _entry_of(self, x: Expr, index: Index, kind: str | None) -> tuple[Any, tuple[Any, ...]]:
+        """An array and an index. A pass's local values share one array, with a row a cell."""
+        axes = axes_of(x)
+        if x not in self._local:
+            return self.place(x, kind), tuple(index[axis] for axis in axes)
+        width = max(self._local.values()) + 1
+        rows = Array(self._entry(POINTER, "rows", axes[-1], width), LANES, (0, width))
+        return rows, (index[axes[-1]], self._local[x])
+
     def read(self, x: Expr, index: Index, kind: str | None = None) -> Value:
         if x.op == "constant":
             return code.convert(x.detail, FLOAT)
@@ -104,7 +115,9 @@ class Memory:
             rows, row = Array(self.place(x).pointer, LANES), index[f"row of {cells[0]}"]
             rows.prefetch(row + _AHEAD)
             return rows[row]
-        return self.place(x, kind)[tuple(index[axis] for axis in axes_of(x))]
+        array, at = self._entry_of(x, index, kind)
+        return array[at]
 
     def write(self, x: Expr, index: Index, value: Any, kind: str | None = None) -> None:
-        self.place(x, kind)[tuple(index[axis] for axis in axes_of(x))] = value
+        array, at = self._entry_of(x, index, kind)
+        array[at] = value

@@ -4,10 +4,14 @@ Compiled code has three parts: what the population alone decides, then a pass ov
 then what needs their sum. Within a part, nodes that run over the same dimensions share one nest of
 loops. A value goes to memory only if another nest needs it. A dimension that is *unrolled* has no
 loop: its entries are written out one by one.
+
+Successive nests over the same cells make a *pass*, which finishes one feature before the next. What
+they hand to each other then fits in the processor's fastest cache.
 """
 
 from collections import Counter
 from collections.abc import Collection
+from itertools import groupby
 from typing import NamedTuple
 
 from pmprog.compile.expressions import FEATURE, SUBJECT, Expr, in_order, is_cell
@@ -64,6 +68,15 @@ def _recurrences(nodes: list[Expr]) -> tuple[set[Expr], dict[Expr, list[Expr]]]:
     return recurrent, waits_for
 
 
+def _is_over_cells(nest: Nest) -> bool:
+    return len(nest.loops) == 2 and nest.loops[0] == FEATURE and is_cell(nest.loops[1])
+
+
+def _pass_of(nest: Nest) -> object:
+    """Any other kind of nest is a pass of its own."""
+    return nest.loops if _is_over_cells(nest) else object()
+
+
 class Schedule:
     def __init__(self, outputs: list[Expr], unrolled: Collection[str]) -> None:
         self._unrolled, self._done = frozenset(unrolled), set[Expr]()
@@ -80,6 +93,20 @@ class Schedule:
         self.nodes = [x for part in parts for x in part]
         self._recurrent, self._waits_for = _recurrences(self.nodes)
         self.before, self.each_subject, self.after = map(self._nests, parts)
+        self.passes = [list(nests) for _, nests in groupby(self.each_subject, _pass_of)]
+        self.local = self._local_values()
+        """The values that never leave their pass, each with its place in a cell's row."""
+
+    def _local_values(self) -> dict[Expr, int]:
+        found: dict[Expr, int] = {}
+        for nests in (nests for nests in self.passes if len(nests) > 1):
+            inside = [x for nest in nests for x in nest.nodes]
+            others = set(self.nodes).difference(inside)
+            wanted = {arg for x in others for arg in _operands(x)}
+            dims = {SUBJECT, *nests[0].loops}
+            kept = [x for x in inside if x in self.stored and x not in wanted and x.dims == dims]
+            found |= {x: place for place, x in enumerate(kept)}
+        return found
 
     def accumulates(self, x: Expr) -> bool:
         """Whether it is complete only when a loop has ended."""
@@ -118,12 +145,17 @@ class Schedule:
         return nodes
 
     def _nests(self, waiting: list[Expr]) -> list[Nest]:
-        """Short loops go first, so that a long one waits until it can do all its work at once."""
+        """Short loops go first, so that a long one waits until it can do all its work at once.
 
-        def cost(x: Expr) -> tuple[bool, int]:
-            return _in_cells(self._domain(x)), 0 if x.op in MATRIX else len(self._domain(x))
+        A pass over cells goes on for as long as it can.
+        """
 
-        nests = []
+        def cost(x: Expr) -> tuple[bool, bool, int]:
+            domain = self._domain(x)
+            goes_on = nests and _is_over_cells(nests[-1]) and domain == {SUBJECT, *nests[-1].loops}
+            return not goes_on, _in_cells(domain), 0 if x.op in MATRIX else len(domain)
+
+        nests: list[Nest] = []
         while waiting:
             first = min(filter(self._is_ready, waiting), key=cost)
             if first.op in MATRIX:
