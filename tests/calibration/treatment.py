@@ -19,7 +19,9 @@ from tests import cohorts, treated
 from tests.calibration.trial import ancova, mmrm
 from tests.treated import FEATURES, FOR_TRIALS, Trial, medicated, multicentre
 
-MODELS = {"trial": FOR_TRIALS, "classic": {"classic": True}, "six": {"classic": False}}
+MODELS = {"default": {}, "short": {}, "smooth": FOR_TRIALS, "classic": {"classic": True}}
+SHORT = {"chains": 1, "draws": 400, "tune": 50, "max_rounds": 1}
+"""For the default model at a fifth of the cost. So few draws seldom count as converged."""
 ARM = Treatment("arm", "slowing", randomised=True)
 TRUTHS = {
     "the model's curve": {},
@@ -34,9 +36,11 @@ ADJUSTED = FEATURES | {
 
 
 def fit(model, visits, seed, features=FEATURES, **options):
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it is counted
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # convergence is counted
         unfitted = LogisticModel(features, **MODELS[model], **options)
-        return unfitted.fit(visits, seed=seed, cores=1, progress=False)
+        return unfitted.fit(
+            visits, seed=seed, cores=1, progress=False, **SHORT if model == "short" else {}
+        )
 
 
 def effect_of(fitted, horizon):
@@ -228,13 +232,11 @@ CHECKS = [recovery, no_effect, splits, power, medication, nuisance, offset, inco
 CHECKS += [real_arm, cost]
 
 
-def main(runs=200, jobs=-1, model=None, checks=()):
-    """By default real cohorts get the six terms, and simulated ones the two that they need."""
+def main(runs=200, jobs=-1, model="default", checks=()):
     for check in (check for check in CHECKS if check.__name__ in checks or not checks):
         print(f"\n{check.__name__}: {check.__doc__.splitlines()[0]}", flush=True)
-        usual = "six" if check in (splits, real_arm) else "trial"
         with joblib.parallel_config(n_jobs=jobs):
-            table = pd.DataFrame.from_dict(check(model or usual, runs), orient="index")
+            table = pd.DataFrame.from_dict(check(model, runs), orient="index")
         print(table.round(3).to_string(), flush=True)
 
 
@@ -243,5 +245,5 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", choices=[check.__name__ for check in CHECKS])
     parser.add_argument("--runs", type=int, default=200, help="cohorts for each row")
     parser.add_argument("--jobs", type=int, default=-1, help="fits at once")
-    parser.add_argument("--model", choices=MODELS)
+    parser.add_argument("--model", choices=MODELS, default="default")
     main(**vars(parser.parse_args()))
