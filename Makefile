@@ -11,6 +11,7 @@ PYTHON ?= $(or $(call find_python,python3 python3.14,14,14),\
 LEASPY_PYTHON ?= $(or $(call find_python,python3.11 python3,11,11),\
 	$(error Leaspy needs Python 3.11: install it, or run make peers LEASPY_PYTHON=/path/to/python))
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 .PHONY: demo install test lint docs notebooks lowest benchmark calibration peers
 
@@ -20,18 +21,20 @@ demo: .venv/.plain
 install: .venv/.dev
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) --dist loadfile --ignore tests/docs
 
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+# This runs every example in the manual, and then builds it.
 docs: install
+	$(PYTEST) tests/docs
 	$(BIN)/mkdocs build --strict -f .mkdocs.yml
 
 notebooks: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --nbmake notebooks
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST) --nbmake --nbmake-timeout 900 notebooks
 
 # The lowest version that pyproject.toml allows of each dependency, in an environment of its own.
 lowest: install

@@ -19,7 +19,9 @@ def main(folder: Path) -> None:
     for path in folder.glob("visits.*"):
         assert len(pmprog.read_visits(path)) == len(visits), path
 
-    fit = pmprog.LogisticModel(source_dimension=1, covariates="carrier").fit(visits, seed=0)
+    fit = pmprog.LogisticModel(source_dimension=1, covariates="carrier").fit(
+        visits, seed=0, chains=2, draws=100, max_rounds=1
+    )
     fit.save(folder / "fit.nc")
     fit.publish(folder / "model.nc")
     fit.report(folder / "report.html")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
 from scipy.special import expit
@@ -93,7 +94,8 @@ def test_the_density_is_the_edited_graphs(edit, rotates, changes_course):
         MODEL.initial_values(FEW),
         [MODEL.build_model(FEW), edit(MODEL.build_model(FEW))],
     )
-    edited = EditedGraph(spec, cohort, graphs[1], start)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):  # for so few calls, sooner than numba
+        edited = EditedGraph(spec, cohort, graphs[1], start)
     c = Posterior(define(spec), cohort, correction=edited)
     assert (bool(c.rotation), edited.edit.changes_course) == (rotates, changes_course)
     (x,) = warmup.approach(c, warmup.first_flat(c, start), 1, np.random.default_rng(0))
