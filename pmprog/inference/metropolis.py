@@ -1,8 +1,8 @@
 """Metropolis steps for new subjects, under one draw of the population after another.
 
 A chain's state `u` gives its working coordinates as `u + shift + shear @ u`. It takes two kinds of
-step: to an independent Student-t proposal, and by Hamiltonian Monte Carlo, which follows the
-gradient and so still works in many dimensions.
+step: to one of several independent Student-t proposals, and by Hamiltonian Monte Carlo, which
+follows the gradient and so still works in many dimensions.
 """
 
 import math
@@ -22,10 +22,11 @@ from pmprog.native.code import (
     where,
 )
 from pmprog.native.routines import routine
-from pmprog.native.special import log
+from pmprog.native.special import exp, log, maximum
 from pmprog.native.structs import Fields
 
 LEAPFROG_STEPS = 8
+_IMPOSSIBLE = -1e300  # the log weight where there is no density
 
 # The generated functions of a `SubjectDensity`, and the arrays that they are bound to.
 TARGET = Fields(
@@ -47,15 +48,20 @@ CHAINS = Fields(
     trial=(LANES, 2),
     log_weight=(LANES, 1),  # at `u`: the target's log density less the proposal's
     log_density=(LANES, 1),
+    # Of this draw's proposals, by step.
+    tried_z=(LANES, 3),
+    tried_traits=(LANES, 3),
+    tried_densities=(LANES, 2),
+    tried_weights=(LANES, 1),
 )
 WALK = Fields(
     target=POINTER,
     chains=POINTER,
     population=(FLOAT, 2),  # (draw, slot)
     proposals=(LANES, 4),  # (draw, step, trait, block)
-    thresholds=(LANES, 3),  # (draw, step, block) logs of uniform numbers
-    momenta=(LANES, 4),  # the same two for the Hamiltonian steps
-    energy_thresholds=(LANES, 3),
+    uniforms=(LANES, 2),  # (draw, block)
+    momenta=(LANES, 4),  # as the proposals
+    energy_thresholds=(LANES, 3),  # (draw, step, block) logs of uniform numbers
     step_sizes=(LANES, 3),
     # The results.
     log_weights=(LANES, 3),  # of the proposals
@@ -97,7 +103,8 @@ class _Steps:
     def log_weight(self, block: Value) -> Value:
         """At `trial`, up to the constant of the proposal's density."""
         dof, square = self.chains.dof[0], self.squares(lambda j: self.chains.trial[block, j])
-        return self.target.log_density[block] + 0.5 * (dof + self.n_traits) * log(1 + square / dof)
+        found = self.target.log_density[block] + 0.5 * (dof + self.n_traits) * log(1 + square / dof)
+        return where(found > _IMPOSSIBLE, found, _IMPOSSIBLE)
 
     def keep(self, draw: Value, block: Value, accepted: Value, log_weight: Value) -> None:
         """Move to `trial` in the lanes where it is accepted."""
@@ -111,7 +118,7 @@ class _Steps:
         for j in loop(self.n_traits):
             update(c.u, (block, j), c.trial[block, j])
             update(self.walk.traits, (draw, j, block), self.target.traits[block, j])
-            self.walk.path[draw, j, block] = c.u[block, j]
+            update(self.walk.path, (draw, j, block), self.target.z[block, j])
 
     def stay(self, draw: Value) -> None:
         """The current state, under a new draw of the population."""
@@ -122,15 +129,43 @@ class _Steps:
             self.keep(draw, block, convert(1.0, LANES), self.log_weight(block))
 
     def propose(self, draw: Value, step: Value) -> None:
-        w = self.walk
+        w, c = self.walk, self.chains
         for block, j in self.entries():
-            self.chains.trial[block, j] = w.proposals[draw, step, j, block]
+            c.trial[block, j] = w.proposals[draw, step, j, block]
         self.evaluate(self.target.density, self.target.density_table)
         for block in loop(self.n_blocks):
-            log_weight = w.log_weights[draw, step, block] = self.log_weight(block)
-            accepted = log_weight - self.chains.log_weight[block] > w.thresholds[draw, step, block]
-            self.keep(draw, block, accepted, log_weight)
-            w.moved[draw, block] = where(accepted, 1.0, w.moved[draw, block])
+            w.log_weights[draw, step, block] = self.log_weight(block)
+            c.tried_densities[step, block] = self.target.log_density[block]
+            for j in loop(self.n_traits):
+                c.tried_z[step, block, j] = self.target.z[block, j]
+                c.tried_traits[step, block, j] = self.target.traits[block, j]
+
+    def choose(self, draw: Value, block: Value) -> None:
+        """Lay the weights of the state and the proposals round a circle, and go from a random point
+        of the state's arc to the opposite one. So a chain stays only if it outweighs all the rest.
+        """
+        w, c = self.walk, self.chains
+        count, top = w.proposals.shape[1], Variable(c.log_weight[block])
+        for step in loop(count):
+            top.value = maximum(top.value, w.log_weights[draw, step, block])
+        own = exp(c.log_weight[block] - top.value)
+        total = Variable(own)
+        for step in loop(count):
+            c.tried_weights[step] = exp(w.log_weights[draw, step, block] - top.value)
+            total.value = total.value + c.tried_weights[step]
+        point = own * w.uniforms[draw, block] + 0.5 * total.value
+        beyond = Variable(where(point < total.value, point - own, -1.0))
+        for step in loop(count):
+            log_weight = w.log_weights[draw, step, block]
+            reached = (beyond.value >= 0.0) * (log_weight > _IMPOSSIBLE)
+            beyond.value = beyond.value - c.tried_weights[step]
+            self.target.log_density[block] = c.tried_densities[step, block]
+            for j in loop(self.n_traits):
+                c.trial[block, j] = w.proposals[draw, step, j, block]
+                self.target.z[block, j] = c.tried_z[step, block, j]
+                self.target.traits[block, j] = c.tried_traits[step, block, j]
+            self.keep(draw, block, reached, log_weight)
+            w.moved[draw, block] = where(reached, 1.0, w.moved[draw, block])
 
     def hamiltonian(self, draw: Value, step: Value) -> None:
         w, c, slope = self.walk, self.chains, self.target.z_gradient
@@ -170,5 +205,7 @@ def walk(data: Value) -> None:
         steps.stay(draw)
         for step in loop(steps.walk.proposals.shape[1]):
             steps.propose(draw, step)
+        for block in loop(steps.n_blocks):
+            steps.choose(draw, block)
         for step in loop(steps.walk.momenta.shape[1]):
             steps.hamiltonian(draw, step)

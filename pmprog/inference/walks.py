@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pmprog.inference import metropolis
+from pmprog.inference.frames import Frame
 from pmprog.inference.subject_density import SubjectDensity
+from pmprog.native.code import WIDTH
 from pmprog.native.routines import run
-from pmprog.native.structs import Struct
+from pmprog.native.structs import Struct, aligned_zeros
 
 _PROPOSALS = 100_000  # held at a time
 _BURN_IN = 10
@@ -23,26 +25,6 @@ class Steps(NamedTuple):
     hamiltonian: int
 
 
-class Frame(NamedTuple):
-    """For each subject, the mean of the proposals and their scale less the identity."""
-
-    shift: np.ndarray
-    shear: np.ndarray
-    log_volume: np.ndarray
-
-    @classmethod
-    def standard(cls, n: int, traits: int) -> Frame:
-        return cls(np.zeros((n, traits)), np.zeros((n, traits, 0)), np.zeros(n))
-
-    @classmethod
-    def around(cls, z: np.ndarray) -> Frame:
-        """From (draw, subject, trait) draws, as if there were a few standard normal ones too."""
-        gaps, identity = z - z.mean(0), np.eye(z.shape[-1])
-        covariance = (np.einsum("dij,dik->ijk", gaps, gaps) + 5 * identity) / (len(z) + 5)
-        root = np.linalg.cholesky(covariance)
-        return cls(z.mean(0), root - identity, np.linalg.slogdet(root)[1])
-
-
 class Walk(NamedTuple):
     traits: np.ndarray
     """(draw, subject, trait)."""
@@ -50,7 +32,7 @@ class Walk(NamedTuple):
     log_evidence: np.ndarray
     """The log predictive density of each subject's data, by importance sampling."""
     path: np.ndarray
-    """The chains' states, with the shape of `traits`."""
+    """The working coordinates, with the shape of `traits`."""
 
 
 def _student(shape: tuple[int, ...], dof: float, rng: np.random.Generator) -> np.ndarray:
@@ -70,7 +52,7 @@ def _random_numbers(
     )
     return {
         "proposals": _student((*proposals[:2], *shape[::-1]), steps.dof, rng),
-        "thresholds": -rng.standard_exponential(proposals),
+        "uniforms": rng.random((draws, shape[0])),
         "momenta": rng.standard_normal((*hamiltonian[:2], *shape[::-1])),
         "energy_thresholds": -rng.standard_exponential(hamiltonian),
         "step_sizes": _LEAST_STEP * (_MOST_STEP / _LEAST_STEP) ** rng.random(hamiltonian),
@@ -107,6 +89,10 @@ def _walk(subjects: SubjectDensity, frame: Frame, steps: Steps, rng: np.random.G
         trial=blocks.zeros(subjects.shape[1]),
         log_weight=blocks.zeros(),
         log_density=blocks.zeros(),
+        tried_z=aligned_zeros(steps.proposals, *subjects.z.shape),
+        tried_traits=aligned_zeros(steps.proposals, *subjects.traits.shape),
+        tried_densities=aligned_zeros(steps.proposals, *subjects.log_density.shape),
+        tried_weights=aligned_zeros(steps.proposals, WIDTH),
     )
     return Struct(metropolis.WALK, target=target, chains=chains)
 
@@ -132,11 +118,11 @@ def walk(
     for part in [burn_in, *(slice(i, i + batch) for i in range(0, len(flats), batch))]:
         moved[part], numbers = 0, _random_numbers(len(flats[part]), subjects.shape, steps, rng)
         job.update(**{name: values.take(lanes, -1) for name, values in numbers.items()})
-        job.update(population=flats[part], log_weights=np.empty_like(job["thresholds"]))
+        job.update(population=flats[part], log_weights=np.empty_like(job["proposals"][:, :, 0]))
         job.update(path=path[part], traits=traits[part], moved=moved[part])
         run(metropolis.walk, job)
         if part is not burn_in:
-            log_weights = np.fmax(by_subject(job["log_weights"]), -1e300)
+            log_weights = by_subject(job["log_weights"])
             top = log_weights.max((0, 1))
             evidence = np.logaddexp(evidence, top + np.log(np.exp(log_weights - top).sum((0, 1))))
     constant = math.lgamma(dof / 2) - math.lgamma((dof + size) / 2)

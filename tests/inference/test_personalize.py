@@ -9,7 +9,7 @@ import pytest
 from scipy.special import expit, logsumexp
 
 from pmprog import ConvergenceWarning, LogisticModel
-from pmprog.inference import personalize
+from pmprog.inference import frames, personalize
 from pmprog.inference.walks import Steps
 from tests.calibration.subjects import coverage
 from tests.simulator import Truth
@@ -79,6 +79,7 @@ def test_agrees_with_importance_sampling_from_the_prior(fit, name):
     assert_agrees_with_brute_force(fit, name)
 
 
+@pytest.mark.filterwarnings("ignore:The draws of")  # its attempts are too few for others
 def test_gradient_steps_agree_with_it_when_features_have_their_own_speeds(monkeypatch):
     table = replace(TRUTH, zeta_std=0.5).cohort(150)[0]
     fit = LogisticModel(TRUTH.names, 1, feature_speeds=True, classic=True).fit(
@@ -87,6 +88,13 @@ def test_gradient_steps_agree_with_it_when_features_have_their_own_speeds(monkey
     monkeypatch.setattr(personalize, "ENOUGH", 1.01)  # everyone takes the second attempt
     monkeypatch.setattr(personalize, "_ATTEMPTS", (Steps(1, 6.0, 0), Steps(1, 6.0, 4)))
     assert_agrees_with_brute_force(fit, "three visits")
+
+
+@pytest.mark.filterwarnings("ignore:The draws of")
+def test_fitted_proposals_serve_nearly_everyone_at_the_first_attempt(fit, monkeypatch):
+    monkeypatch.setattr(personalize, "_ATTEMPTS", personalize._ATTEMPTS[:1])
+    ess = fit.personalize(TRUTH.cohort(60, 10, seed=3)[0], seed=0).quality["ess"]
+    assert np.median(ess) > 950 and (ess >= 700).mean() > 0.95
 
 
 def test_an_answer_does_not_depend_on_who_else_is_in_the_table(fit):
@@ -112,6 +120,7 @@ def test_an_awkward_subject_gets_more_work_and_is_never_quietly_wrong(fit, monke
     assert list(summary.index[summary["unlikely"]]) == ["step", "zigzag"]
 
     monkeypatch.setattr(personalize, "_ATTEMPTS", personalize._ATTEMPTS[:1])
+    monkeypatch.setattr(frames, "_MOST_TRAITS", 0)  # so that the proposals are not fitted
     with pytest.warns(ConvergenceWarning, match="unreliable"):
         assert fit.personalize(step, seed=0).quality["ess"] < summary.loc["step", "ess"]
 
