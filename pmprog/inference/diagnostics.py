@@ -1,5 +1,6 @@
 """The convergence verdict, shared by the progression model and the classifier."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ MIN_ESS = 400
 MAX_SUBJECT_RHAT = 1.05
 FEW_SUBJECTS = 15
 _COLUMNS = 32
+_MANY_SUBJECTS, _RHAT_A_DECADE = 1000, 0.01
+_SUSPECT_RHAT = 1.03
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +43,12 @@ class Diagnostics:
     stopped: str = ""
 
     @property
+    def subject_rhat_limit(self) -> float:
+        """It rises with the size of a large cohort, as the highest R-hat does by chance."""
+        decades = math.log10(max((self.n_subjects or 0) / _MANY_SUBJECTS, 1))
+        return round(MAX_SUBJECT_RHAT + _RHAT_A_DECADE * decades, 3)
+
+    @property
     def problems(self) -> list[str]:
         """What to know about each criterion that is not met."""
         found = []
@@ -59,10 +68,11 @@ class Diagnostics:
                 f"Bulk ESS falls to {self.min_ess_bulk:.0f} (at least {MIN_ESS} needed), worst "
                 f"for {self.worst}. Try more draws."
             )
-        if self.max_subject_rhat is not None and not self.max_subject_rhat <= MAX_SUBJECT_RHAT:
+        limit = self.subject_rhat_limit
+        if self.max_subject_rhat is not None and not self.max_subject_rhat <= limit:
             found.append(
                 f"A subject's R-hat reaches {self.max_subject_rhat:.3f} (limit "
-                f"{MAX_SUBJECT_RHAT}). Try more draws, and look for errors in the data."
+                f"{limit:g}). Try more draws, and look for errors in the data."
             )
         if found and self.n_subjects is not None and self.n_subjects < FEW_SUBJECTS:
             found.append(
@@ -105,6 +115,16 @@ def _by_column(
     return np.concatenate(in_threads(compute, range(0, draws.shape[2], step), cores))
 
 
+def _rhat_among_many(draws: np.ndarray) -> np.ndarray:
+    """A chain that is stuck near a quartile has an R-hat of only 1.05, which chance also gives
+    among many subjects. So suspects are also judged by their distances from each chain's median."""
+    found = mixing.rhat(draws)
+    if (suspect := found > _SUSPECT_RHAT).any():
+        gaps = np.abs(draws[..., suspect] - np.median(draws[..., suspect], 1, keepdims=True))
+        found[suspect] = np.maximum(found[suspect], mixing.rhat(gaps))
+    return found
+
+
 def diagnose(
     population: Mapping[str, np.ndarray],
     diverging: np.ndarray,
@@ -127,5 +147,6 @@ def diagnose(
     )
     if subjects is None:
         return found
-    highest = float(_by_column(mixing.rhat, subjects, cores).max())
+    statistic = _rhat_among_many if subjects.shape[2] > _MANY_SUBJECTS else mixing.rhat
+    highest = float(_by_column(statistic, subjects, cores).max())
     return replace(found, max_subject_rhat=highest, n_subjects=subjects.shape[2])

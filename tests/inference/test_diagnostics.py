@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
@@ -38,6 +40,24 @@ def test_each_criterion_counts():
     assert "5 subjects" in repr(diagnose({"a": good}, ~CALM, subjects[..., :5]))
     assert diagnose({"a": good}, CALM, subjects[..., :5]).converged
     assert not diagnose({"a": good * 0}, CALM).converged
+
+
+@pytest.mark.parametrize(
+    ("subjects", "rhat", "passes"),
+    [(1000, 1.051, False), (20_000, 1.06, True), (20_000, 1.07, False), (10**6, 1.09, False)],
+)
+def test_the_subjects_limit_allows_for_their_number(subjects, rhat, passes):
+    assert Diagnostics(1, 999, 0, rhat, n_subjects=subjects).converged == passes
+
+
+@pytest.mark.parametrize("place", [0, 0.7, 0.75, 0.8, 2])
+def test_one_stuck_value_is_seen_among_any_number_of_subjects(place):
+    """Near a quartile, the usual R-hat would pass for chance."""
+    rng = np.random.default_rng(0)
+    population, subjects = {"a": rng.normal(size=(4, 500))}, rng.normal(size=(4, 100, 1001))
+    assert diagnose(population, CALM, subjects).converged
+    subjects[0, :, 7] = place + 0.1 * subjects[0, :, 7]
+    assert not replace(diagnose(population, CALM, subjects), n_subjects=10**6).converged
 
 
 def scripted(verdicts, **options):
