@@ -113,6 +113,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         chains: int = 4,
         target_accept: float = 0.8,
         thin: int = 1,
+        subject_draws: int | None = None,
         max_rounds: int = 8,
         max_seconds: float | None = None,
         cores: int | None = None,
@@ -128,8 +129,10 @@ class LogisticModel(Settings, LogisticInitializationMixin):
             draws: Draws a chain in the first round. Later rounds add more.
             tune: Adaptation steps a chain before each round.
             chains: The number of chains.
-            target_accept: NUTS's target acceptance. It is raised after a divergence.
-            thin: NUTS iterations for each draw kept.
+            target_accept: The target acceptance. It is raised after a divergence.
+            thin: Iterations for each draw kept.
+            subject_draws: How many of `draws` to keep of each subject, at the least. By default
+                all of them, or 100 in a cohort of over 5,000.
             max_rounds: The most rounds of sampling; 1 gives exactly `draws` draws a chain.
             max_seconds: When to stop sampling and return the draws so far, with their verdict.
             cores: How many chains run at once; by default, one on each core.
@@ -141,6 +144,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
         thin = whole("thin", thin)
         chains, rounds = whole("chains", chains, 1), whole("max_rounds", max_rounds, 1)
         cores = None if cores is None else whole("cores", cores, 1)
+        kept = None if subject_draws is None else whole("subject_draws", subject_draws, 4)
         rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
         prepared = visits if isinstance(visits, Prepared) else self.prepare(visits)
         spec, cohort = prepared.spec, prepared.cohort
@@ -156,7 +160,7 @@ class LogisticModel(Settings, LogisticInitializationMixin):
 
             point = starting_point(spec, self._initial(prepared, rng))
             effort = Effort(*lengths, target_accept, thin, deadline=deadline)
-            budget = engine.Budget(chains, effort, rounds, cores)
+            budget = engine.Budget(chains, effort, rounds, cores, kept)
             edited = None
             if graph is not None:
                 from pmprog.inference.edits import EditedGraph

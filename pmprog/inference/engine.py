@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from pmprog.data.cohort import Cohort
 from pmprog.errors import InputError
 from pmprog.inference import symmetry, warmup
 from pmprog.inference.diagnostics import Diagnostics, diagnose
-from pmprog.inference.evaluator import Correction
-from pmprog.inference.nuts import Effort, OutOfTime, run_chains
+from pmprog.inference.evaluator import Correction, Evaluator
+from pmprog.inference.nuts import Effort, OutOfTime, Sampler, Thinning, run_chains
+from pmprog.inference.pairing import paired, subject_stride
 from pmprog.inference.posterior import Posterior
-from pmprog.inference.rounds import Draws, sample_until_converged
+from pmprog.inference.rounds import MOST_WORK, Draws, sample_until_converged
 from pmprog.inference.states import draw_states
+from pmprog.inference.sweeps import sweep_chain
 from pmprog.model.composition import define
 from pmprog.model.declarations import Values
 from pmprog.model.spec import Spec
@@ -31,6 +34,7 @@ _GROWTH_BYTES = 1.5e9
 _FEW_CELLS, _SHORT_STEP = 3000, 0.3  # there a divergence is likelier, and costs more than it saves
 _LONG_STEP = 0.38  # seven such steps nearly make a U-turn, so eight more would be wasted
 _STEP_A_CELL = 1e-5  # small cohorts need the shortest steps, and can afford them
+_MANY_SUBJECTS = 1500  # on real cohorts of about this size, sweeps overtake NUTS
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Budget:
     effort: Effort
     rounds: int
     cores: int | None
+    subject_draws: int | None = None
+    """The fewest of the first round's draws that a subject keeps; by default, see `pairing`."""
 
 
 class Sample(NamedTuple):
@@ -46,7 +52,7 @@ class Sample(NamedTuple):
 
     variables: Values
     traits: Values
-    """With the states."""
+    """With the states. They may have fewer draws: see `pairing`."""
     added: np.ndarray
     """The unconstrained values of a correction's own variables."""
     stats: Values
@@ -75,6 +81,16 @@ def _require_density(posterior: Posterior, positions: np.ndarray) -> None:
         )
 
 
+def _flats(posterior: Posterior, heads: np.ndarray) -> np.ndarray:
+    """The flat rows at (chain, draw) coordinates of the population."""
+
+    def decode(evaluator: Evaluator, rows: np.ndarray) -> list[np.ndarray]:
+        subjects = np.zeros(posterior.length - posterior.size)
+        return [evaluator.decode(np.r_[row, subjects][None])[0] for row in rows]
+
+    return np.array(posterior.share(decode, heads))
+
+
 class _Chains:
     """Chains in working coordinates that are refitted to the latest draws before each run."""
 
@@ -84,6 +100,7 @@ class _Chains:
         self.posterior, self.budget, self.rng, self.step = posterior, budget, rng, step
         self.recent: tuple[np.ndarray, np.ndarray] | None = None
         self.rounds = 0
+        self.sweeping = posterior.by_subject and posterior.is_whitened
 
     def warm_up(self, flat: np.ndarray) -> None:
         """Short runs, until every coordinate is near standard normal."""
@@ -101,7 +118,7 @@ class _Chains:
             if self.settled or time.monotonic() > deadline:
                 break
 
-    def next_round(self, effort: Effort) -> Draws:
+    def next_round(self, stride: int, effort: Effort) -> Draws:
         self.rounds += 1
         again = f", round {self.rounds} of at most {self.budget.rounds}: not converged yet"
         if (
@@ -111,23 +128,30 @@ class _Chains:
         ):
             effort = replace(effort, max_depth=3)
         try:
-            return self.run(effort, "Sampling" + again * (self.rounds > 1))
+            return self.run(effort, "Sampling" + again * (self.rounds > 1), stride)
         except OutOfTime:
             if self.rounds > 1:
                 raise
             return self.warm_draws  # too few to pass for converged
 
-    def run(self, effort: Effort, name: str) -> Draws:
+    def _samplers(self) -> list[Sampler]:
+        size, evaluators = self.posterior.size, self.posterior.evaluators
+        if self.sweeping:
+            return [partial(sweep_chain, evaluator, size) for evaluator in evaluators]
+        return [evaluator.density for evaluator in evaluators]
+
+    def run(self, effort: Effort, name: str, stride: int = 1) -> Draws:
         advance = self.step(name)
         if self.recent:
             self.positions = warmup.refresh(self.posterior, *self.recent)
         run = run_chains(
-            [evaluator.density for evaluator in self.posterior.evaluators],
+            self._samplers(),
             self.positions,
             effort,
             self.rng,
             cores=self.budget.cores,
             progress=advance,
+            thinning=Thinning(self.posterior.size, stride),
         )
         self.step_size = run.stats["step_size"].mean()
         late = run.positions[:, -_STAGE.draws :]
@@ -140,6 +164,8 @@ class _Chains:
         kept = np.linspace(length - 1, 0, count).astype(int)[::-1]
         chains = _moving(run.stats["step_size"].mean(1))[:, None]
         self.recent = flats[chains, kept], traits[chains, kept]
+        if stride > 1:
+            flats = _flats(self.posterior, run.heads)
         return Draws({"flats": flats, "traits": traits}, run.stats)
 
 
@@ -200,7 +226,8 @@ def _warm_chains(
     if mixture := model.mixture:
         single = _warm_chains(mixture.single, cohort, point, budget, rng, step)
         point = mixture.split(*_single_class(single), rng)
-    posterior = Posterior(model, cohort, budget.chains, budget.cores, correction)
+    by_subject = len(cohort) > _MANY_SUBJECTS and not correction  # an edit may tie them together
+    posterior = Posterior(model, cohort, budget.chains, budget.cores, correction, by_subject)
     chains = _Chains(posterior, budget, rng, step)
     chains.warm_up(warmup.first_flat(posterior, point))
     return chains
@@ -217,7 +244,10 @@ def sample(
 ) -> Sample:
     """Draw from the posterior, starting at `point`, which has the declared model's names."""
     model = define(spec)
-    per_draw = len(cohort) * model.values_a_subject
+    stride = (
+        1 if correction else subject_stride(len(cohort), budget.effort.draws, budget.subject_draws)
+    )
+    per_draw = len(cohort) * model.values_a_subject / stride
     per_draw += 4 * sum(variable.used.size for variable in model.variables.values())
     size = 8 * budget.chains * budget.effort.draws * per_draw
     remedy = "Keep fewer (draws=, with thin= to work as hard), or use fewer sources or subjects."
@@ -227,15 +257,18 @@ def sample(
     with single_blas_thread():
         chains = _warm_chains(spec, cohort, point, budget, rng, step, correction)
         draws, diagnostics = sample_until_converged(
-            chains.next_round,
+            partial(chains.next_round, stride),
             lambda draws: _judge(chains.posterior, draws),
             budget.effort,
             rounds=budget.rounds,
-            growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)),
+            growth=int(np.clip(_GROWTH_BYTES / size, 1, 4)) if stride == 1 else 1,
             least_step=max(cohort.counts.sum(), 300) * _STEP_A_CELL,
+            most_work=MOST_WORK * (2 if chains.sweeping else 1),  # a sweep does half as much
         )
     flats, rows = draws.posterior["flats"], draws.posterior["traits"]
-    states = draw_states(chains.posterior.subjects, flats, rows, rng)
+    states = draw_states(
+        chains.posterior.subjects, flats[:, paired(flats.shape[1], rows.shape[1])], rows, rng
+    )
     traits = model.split_traits(rows) | states
     added = flats[..., chains.posterior.slots.size :]
     return Sample(_variables(chains.posterior, flats), traits, added, draws.stats, diagnostics)

@@ -1,5 +1,6 @@
-"""Run nutpie's NUTS on a compiled log density, one chain to a core."""
+"""Run chains, one to a core, and nutpie's NUTS on a compiled log density."""
 
+import ctypes
 import math
 import sys
 import threading
@@ -46,12 +47,17 @@ class OutOfTime(Exception):
     """The deadline came before every chain had a few draws."""
 
 
-class Density(NamedTuple):
+@dataclass(frozen=True)
+class Density:
     """A C function of `DENSITY_ARGUMENTS` and its data. Chains must not share scratch space."""
 
     routine: Any
     """Anything with an `address`."""
     data: Struct
+
+    def __call__(self, chain: Chain) -> Stats:
+        """As a `Sampler`, it runs NUTS."""
+        return _nuts(self, chain)
 
 
 @dataclass(frozen=True)
@@ -69,14 +75,32 @@ class Effort:
     """By `time.monotonic`. A run that reaches it has fewer draws."""
 
 
+type Stats = dict[str, np.ndarray]
+
+
+class Thinning(NamedTuple):
+    """Every draw keeps its first `size` coordinates, and the last of each `every` keeps all."""
+
+    size: int
+    every: int
+
+
+_KEEP_ALL = Thinning(0, 1)
+
+
 class Run(NamedTuple):
     positions: np.ndarray
-    """Shape (chain, draw, dimension)."""
-    stats: dict[str, np.ndarray]
+    """Shape (chain, draw, dimension), for the draws that are kept whole."""
+    stats: Stats
     """Shape (chain, draw). `diverging` and `n_steps` include iterations that were thinned out."""
+    heads: np.ndarray
+    """The first coordinates of every draw: see `Thinning`."""
 
 
-_RECORDER = Fields(kept=(FLOAT, 2), seen=(INTEGER, 1), tune=INTEGER, thin=INTEGER)
+_RECORDER = Fields(
+    whole=(FLOAT, 2), heads=(FLOAT, 2), seen=(INTEGER, 1), tune=INTEGER, thin=INTEGER, every=INTEGER
+)
+_RECORD = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 2, *[ctypes.c_void_p] * 3)
 
 
 @routine(INTEGER, INTEGER, POINTER, POINTER, POINTER)
@@ -84,12 +108,32 @@ def _record(n: Value, n_out: Value, x: Value, out: Value, data: Value) -> None:
     """Keep draws in our own array: nutpie would hold the warm-up too, and two copies of all."""
     recorder = _RECORDER.read(data)
     since_tuning = recorder.seen[0] - recorder.tune
-    row = since_tuning / recorder.thin
-    with when(since_tuning >= 0), when(row < recorder.kept.shape[0]):
-        for i in loop(n):
-            recorder.kept[row, i] = Array(x, FLOAT)[i]
+    draw = since_tuning / recorder.thin
+    for kept, row in ((recorder.heads, draw), (recorder.whole, draw / recorder.every)):
+        with when(since_tuning >= 0), when(row < kept.shape[0]):
+            for i in loop(kept.shape[1]):
+                kept[row, i] = Array(x, FLOAT)[i]
     recorder.seen[0] += 1
     Array(out, FLOAT)[0] = 0.0
+
+
+class Chain(NamedTuple):
+    """What a sampler is given."""
+
+    start: np.ndarray
+    effort: Effort
+    seed: int
+    recorder: Struct
+    must_stop: Callable[[], bool]
+
+    def record(self, x: np.ndarray) -> None:
+        """Note one iteration's position, which must be contiguous."""
+        unused = ctypes.byref(ctypes.c_double())
+        _RECORD(_record.address)(len(x), 1, x.ctypes.data, unused, self.recorder.address)
+
+
+type Sampler = Callable[[Chain], Stats]
+"""It records every iteration, and returns the statistics of those after tuning."""
 
 
 def _nutpie() -> Any:
@@ -112,19 +156,8 @@ def _finished(sampler: Any) -> bool:
     return True
 
 
-def _run_chain(
-    density: Density,
-    recorder: Struct,
-    start: np.ndarray,
-    effort: Effort,
-    seed: int,
-    stop: threading.Event,
-    turns: int,
-) -> Any:
-    """The chain's statistics, or None if it is stopped.
-
-    It shares the time left with the chains that wait for its core, which take `turns` in all.
-    """
+def _nuts(density: Density, chain: Chain) -> Stats:
+    start, effort, seed, recorder, must_stop = chain
 
     def initial_point(seed: int) -> np.ndarray:
         # nutpie refuses a start at which any component of the gradient is exactly zero.
@@ -149,60 +182,69 @@ def _run_chain(
     # This integrator is exact for a standard normal, and our densities are close to one.
     settings.update({"max_step_size": effort.max_step, "exact_normal_trajectory": True})
     quiet, storage = lib.ProgressType.none(), lib.PyStorage.arrow()
-    with _CORES:
-        if (left := effort.deadline - time.monotonic()) < 0:
-            raise OutOfTime
-        end = time.monotonic() + left / turns
-        sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
-        while not _finished(sampler):
-            if stop.is_set():
-                return sampler.abort()
-            if time.monotonic() > end:
-                sampler.abort()
-                break
-    if recorder["seen"][0] < effort.tune + min(_FEWEST_DRAWS, effort.draws) * effort.thin:
-        raise OutOfTime
+    sampler = lib.PySampler.from_pymc(settings, 1, model, quiet, None, 100, storage)
+    while not _finished(sampler):
+        if must_stop():
+            sampler.abort()
+            break
+    if recorder["seen"][0] <= effort.tune:
+        return {}
     table = sampler.take_results().get_arrow_trace()[1][0]
     return {ours: table.column(name).to_numpy()[effort.tune :] for ours, name in _STATS.items()}
 
 
+def _take_turn(sampler: Sampler, chain: Chain, turns: int) -> Stats:
+    """It shares the time left with the chains that wait for its core, which take `turns` in all."""
+    effort, recorder = chain.effort, chain.recorder
+    with _CORES:
+        if (left := effort.deadline - time.monotonic()) < 0:
+            raise OutOfTime
+        end = time.monotonic() + left / turns
+        stats = sampler(
+            chain._replace(must_stop=lambda: chain.must_stop() or time.monotonic() > end)
+        )
+    fewest = min(_FEWEST_DRAWS * recorder["every"], effort.draws)
+    if recorder["seen"][0] < effort.tune + fewest * effort.thin:
+        raise OutOfTime
+    return stats
+
+
 def run_chains(
-    densities: Sequence[Density],
+    samplers: Sequence[Sampler],
     starts: np.ndarray,
     effort: Effort,
     rng: np.random.Generator,
     *,
     cores: int | None = None,
     progress: Callable[[float], None] = lambda fraction: None,
+    thinning: Thinning = _KEEP_ALL,
 ) -> Run:
-    """One chain for each density, from its row of `starts`. The draws do not depend on `cores`."""
-    positions = np.empty((len(starts), effort.draws, starts.shape[1]))
+    """One chain for each sampler, from its row of `starts`. The draws do not depend on `cores`."""
+    size, every = thinning
+    positions = np.empty((len(starts), effort.draws // every, starts.shape[1]))
+    heads = np.empty((len(starts), effort.draws, size))
     seen = np.zeros((len(starts), 1), np.int64)
+    schedule = {"tune": effort.tune, "thin": effort.thin, "every": every}
     recorders = [
-        Struct(_RECORDER, kept=kept, seen=count, tune=effort.tune, thin=effort.thin)
-        for kept, count in zip(positions, seen, strict=True)
+        Struct(_RECORDER, whole=whole, heads=head, seen=count, **schedule)
+        for whole, head, count in zip(positions, heads, seen, strict=True)
     ]
     iterations = effort.tune + effort.draws * effort.thin
-    size = _STATS_BYTES * iterations * len(starts)
-    require_memory(size, "The sampler's statistics", "Lower tune=, draws= or thin=.")
+    n_bytes = _STATS_BYTES * iterations * len(starts)
+    require_memory(n_bytes, "The sampler's statistics", "Lower tune=, draws= or thin=.")
     stop = threading.Event()
     workers = min(cores or len(starts), joblib.cpu_count())
     turns = np.arange(len(starts))[::-1] // workers + 1
     with ThreadPoolExecutor(workers) as pool:
         try:
             seeds = rng.integers(2**62, size=len(starts)).tolist()
+            chains = (
+                Chain(start, effort, seed, recorder, stop.is_set)
+                for start, seed, recorder in zip(starts, seeds, recorders, strict=True)
+            )
             jobs = [
-                pool.submit(
-                    _run_chain,
-                    densities[i],
-                    recorders[i],
-                    starts[i],
-                    effort,
-                    seed,
-                    stop,
-                    int(turns[i]),
-                )
-                for i, seed in enumerate(seeds)
+                pool.submit(_take_turn, *job)
+                for job in zip(samplers, chains, turns.tolist(), strict=True)
             ]
             while wait(jobs, 0.1, FIRST_EXCEPTION).not_done:
                 progress(seen.mean() / iterations)
@@ -213,13 +255,14 @@ def run_chains(
         finally:
             stop.set()
     if (seen != iterations).any() and math.isinf(effort.deadline):
-        raise RuntimeError(f"nutpie reported {seen.ravel()} of {iterations} draws")
-    kept = min(len(table["energy"]) for table in tables) // effort.thin
-    stats = {n: np.stack([table[n][: kept * effort.thin] for table in tables]) for n in _STATS}
-    return Run(np.ascontiguousarray(positions[:, :kept]), thin_stats(stats, effort.thin))
+        raise RuntimeError(f"The sampler reported {seen.ravel()} of {iterations} draws")
+    kept = min(len(table["energy"]) for table in tables) // effort.thin // every * every
+    stats = {n: np.stack([table[n][: kept * effort.thin] for table in tables]) for n in tables[0]}
+    whole = np.ascontiguousarray(positions[:, : kept // every])
+    return Run(whole, thin_stats(stats, effort.thin), heads[:, :kept])
 
 
-def thin_stats(stats: dict[str, np.ndarray], thin: int) -> dict[str, np.ndarray]:
+def thin_stats(stats: Stats, thin: int) -> Stats:
     """Keep the last of each `thin` iterations, without losing a divergence or a step."""
     groups = {name: x.reshape(len(x), -1, thin) for name, x in stats.items()}
     return {name: x[..., -1] for name, x in groups.items()} | {

@@ -15,7 +15,7 @@ from pmprog.inference.nuts import Effort, OutOfTime, thin_stats
 
 ROUNDS = 8
 _UNSETTLED_RHAT = 1.1
-_MOST_WORK = 32  # iterations in the kept chains, as a multiple of the first round's
+MOST_WORK = 32  # iterations in the kept chains, as a multiple of the first round's
 _PATIENCE = 3  # rounds, each of which works about twice as hard as the one before
 _FAR_ESS, _FAR_DIVERGENCES = MIN_ESS / 8, 50
 _OUT_OF_TIME = "Sampling stopped at max_seconds. Allow more time."
@@ -23,7 +23,8 @@ _NO_HEADWAY = "Sampling stopped early, because more rounds were not helping: cha
 
 
 class Draws(NamedTuple):
-    """Arrays by name, each with chain and draw as its first two axes."""
+    """Arrays by name, each with chain and draw as its first two axes. Some of `posterior` may have
+    fewer draws: see `pairing`."""
 
     posterior: dict[str, np.ndarray]
     stats: dict[str, np.ndarray]
@@ -71,7 +72,12 @@ def _is_stuck(verdicts: Sequence[Diagnostics]) -> bool:
 
 
 def _next_effort(
-    effort: Effort, draws: Draws, verdict: Diagnostics, first: int, growth: int, least_step: float
+    effort: Effort,
+    draws: Draws,
+    verdict: Diagnostics,
+    longest: int,
+    most_draws: int,
+    least_step: float,
 ) -> tuple[Effort, bool] | None:
     """The next round's, and whether that starts afresh. None if it would be too much work."""
     length = draws.stats["diverging"].shape[1]
@@ -80,13 +86,14 @@ def _next_effort(
             effort = _more_careful(effort, draws.stats, least_step)
         else:
             effort = replace(effort, thin=2 * effort.thin)
-        if length * effort.thin > _MOST_WORK * first:
+        if length * effort.thin > longest:
             return None
         tune = min(effort.tune + 100, max(effort.tune, 300))
         return replace(effort, tune=tune, draws=length), True
-    if 2 * length * effort.thin > _MOST_WORK * first:
+    if 2 * length * effort.thin > longest:
         return None
-    thin = 1 if 2 * length <= growth * first or length % 2 else 2
+    is_odd = any(x.shape[1] % 2 for x in draws.posterior.values())
+    thin = 1 if 2 * length <= most_draws or is_odd else 2
     return replace(effort, draws=length // thin, thin=effort.thin * thin), False
 
 
@@ -107,6 +114,7 @@ def sample_until_converged(
     rounds: int = ROUNDS,
     growth: int = 4,
     least_step: float = 0.1,
+    most_work: int = MOST_WORK,
 ) -> tuple[Draws, Diagnostics]:
     """Call `draw`, which carries on from where it last stopped, until `judge` is satisfied.
 
@@ -124,7 +132,9 @@ def sample_until_converged(
             stopped = _OUT_OF_TIME
         elif _is_stuck(verdicts):
             stopped = _NO_HEADWAY
-        plan = _next_effort(effort, draws, verdicts[-1], first, growth, least_step)
+        plan = _next_effort(
+            effort, draws, verdicts[-1], most_work * first, growth * first, least_step
+        )
         if stopped or not plan or len(verdicts) == rounds:
             break
         thin, (effort, afresh) = plan[0].thin // effort.thin, plan

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmprog.compile.arrays import DRAW
 from pmprog.compile.expressions import FEATURE
+from pmprog.inference.pairing import paired
 from pmprog.inference.slots import Slots
 from pmprog.model.declarations import Mixture, Rotation
 from pmprog.model.definition import Definition
@@ -27,9 +28,10 @@ def _along(model: Definition, slots: Slots, dim: str) -> np.ndarray:
 def rotate(
     model: Definition, slots: Slots, dim: str, flats: np.ndarray, traits: np.ndarray, by: np.ndarray
 ) -> None:
-    """`by` has a rotation matrix for each draw."""
+    """`by` has a rotation matrix for each draw. The subjects may have fewer draws."""
     columns = _along(model, slots, dim)
     flats[..., columns] = flats[..., columns] @ by
+    by = by[paired(len(flats), len(traits))]
     for trait in model.traits.values():
         if trait.dims == (dim,):
             values = traits[..., trait.place]

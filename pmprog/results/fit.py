@@ -2,9 +2,9 @@
 
 import html
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -18,6 +18,7 @@ from pmprog.data.sites import NEW
 from pmprog.data.visits import ANCHOR_COLUMNS, read_like
 from pmprog.errors import ConvergenceWarning, InputError
 from pmprog.inference.diagnostics import Diagnostics
+from pmprog.inference.pairing import paired
 from pmprog.model.circumstances import GROUP, suited_to, with_circumstances
 from pmprog.model.columns import with_columns
 from pmprog.model.composition import define
@@ -28,6 +29,7 @@ from pmprog.results import arms, groups, known, publishing, simulation, treatmen
 from pmprog.results import thresholds as crossings
 from pmprog.results.arrival import regress_entry
 from pmprog.results.files import PathLike, write_tree
+from pmprog.results.groups import SUBJECT_POSTERIOR
 from pmprog.results.population import Population
 from pmprog.results.saved_terms import describe_terms
 from pmprog.results.subjects import Subjects
@@ -67,8 +69,8 @@ class Results:
         table = self.summary().to_html(max_rows=16, float_format="{:.4g}".format)
         return f"<pre>{html.escape(repr(self))}</pre>{table}"
 
-    def _flat(self, name: str) -> np.ndarray:
-        values = self.idata["posterior"].dataset[name].values
+    def _flat(self, name: str, group: str = "posterior") -> np.ndarray:
+        values = self.idata[group].dataset[name].values
         return values.reshape(-1, *values.shape[2:])
 
     @cached_property
@@ -106,7 +108,7 @@ class Results:
 
     @cached_property
     def subjects(self) -> Subjects:
-        """The training cohort's posterior."""
+        """The training cohort's posterior. A large one has fewer draws than `population`."""
         if not (cohort := self.cohort):
             raise InputError(
                 "This model holds the population only. Call personalize with visits, or load the "
@@ -117,9 +119,15 @@ class Results:
             {"ID": cohort.ids} | {n: data[n].values for n in ANCHOR_COLUMNS if n in data}
         )
         model = define(self.spec)
-        values = {name: self._flat(name) for name in (*model.traits, *model.states)}
+        group = self._subjects_group
+        values = {name: self._flat(name, group) for name in (*model.traits, *model.states)}
         traits = Traits.of(self.spec, cohort, values)
-        return Subjects(self.population, cohort, traits, anchors)
+        population = self.population.take(paired(len(self.population), len(traits.tau)))
+        return Subjects(population, cohort, traits, anchors)
+
+    @property
+    def _subjects_group(self) -> str:
+        return SUBJECT_POSTERIOR if SUBJECT_POSTERIOR in self.idata.children else "posterior"
 
     @cached_property
     def arrival(self) -> np.ndarray | None:
@@ -128,7 +136,9 @@ class Results:
             return None
         if "arrival" in self.idata.children:
             return self.idata["arrival"].dataset["regression"].values
-        return regress_entry(self.subjects) if self.cohort else None
+        if not self.cohort or (rows := regress_entry(self.subjects)) is None:
+            return None
+        return rows.repeat(len(self.population) // len(rows), 0)
 
     def warn_if_unconverged(self) -> None:
         """Repeat the verdict as a `ConvergenceWarning`, if the fit did not converge."""
@@ -283,18 +293,26 @@ class Results:
         """A trial's `means` by arm and visit, and an ordinary `ancova` at `horizon`."""
         return arms.observed_arms(self.spec, self.cohort, horizon, prob)
 
+    def _by_cell(self, compute: Callable[[Subjects, xr.DataTree], xr.Dataset]) -> xr.Dataset:
+        """A group that has the subjects' draws, from a tree in which the population has those."""
+        subjects, tree = self.subjects, self.idata.copy()
+        if SUBJECT_POSTERIOR in tree.children:
+            both = (tree[name].to_dataset() for name in ("posterior", SUBJECT_POSTERIOR))
+            tree["posterior"] = groups.joined(*both)
+        return compute(subjects, tree).assign_coords(draw=tree["posterior"]["draw"].values)
+
     def add_posterior_predictive(self, seed: int | None = None) -> xr.DataTree:
         """Add the `posterior_predictive` group to `idata`, and return `idata`."""
         from pmprog.results.criticism import posterior_predictive
 
-        self.idata["posterior_predictive"] = posterior_predictive(self.subjects, self.idata, seed)
+        self.idata["posterior_predictive"] = self._by_cell(partial(posterior_predictive, seed=seed))
         return self.idata
 
     def add_log_likelihood(self) -> xr.DataTree:
         """Add the `log_likelihood` group, by cell, that `az.loo` needs, and return `idata`."""
         from pmprog.results.criticism import log_likelihood
 
-        self.idata["log_likelihood"] = log_likelihood(self.subjects, self.idata)
+        self.idata["log_likelihood"] = self._by_cell(log_likelihood)
         return self.idata
 
     def add_prior(self, draws: int = 200, seed: int | None = None) -> xr.DataTree:

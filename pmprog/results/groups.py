@@ -10,6 +10,7 @@ import xarray as xr
 from pmprog import __version__
 from pmprog.data.cohort import Cohort
 from pmprog.data.events import Exposure
+from pmprog.inference.pairing import paired
 from pmprog.model.cells import cells, positions
 from pmprog.model.composition import define
 from pmprog.model.spec import Spec
@@ -17,6 +18,7 @@ from pmprog.results.population import Population
 from pmprog.results.traits import Traits
 
 SAMPLE = ("chain", "draw")
+SUBJECT_POSTERIOR = "subject_posterior"
 
 
 def arviz_order(data: xr.Dataset) -> list[str]:
@@ -57,23 +59,36 @@ def _dataset(variables: Mapping[str, Any], labels: Mapping[str, Any]) -> xr.Data
     )
 
 
-def posterior(
-    spec: Spec,
-    variables: Mapping[str, np.ndarray],
-    traits: Mapping[str, np.ndarray] = {},
-    ids: Any = None,
-) -> xr.Dataset:
-    """Each array starts with the axes (chain, draw)."""
-    model = define(spec)
+def posterior(spec: Spec, variables: Mapping[str, np.ndarray]) -> xr.Dataset:
+    """The population's. Each array starts with the axes (chain, draw)."""
     arrays = {
         name: ((*SAMPLE, *variable.dims), variables[name])
-        for name, variable in model.variables.items()
+        for name, variable in define(spec).variables.items()
         if name in variables
     }
-    arrays |= {n: ((*SAMPLE, "subject", *model.subject_dims(n)), x) for n, x in traits.items()}
-    data = _dataset(arrays, spec.coords | {"subject": ids})
+    data = _dataset(arrays, spec.coords)
     data["tau_mean"].attrs["time"] = spec.timing.meaning
     return ordered(data)
+
+
+def joined(population: xr.Dataset, subjects: xr.Dataset) -> xr.Dataset:
+    """Both in one dataset, at the draws that the subjects have."""
+    some = paired(population.sizes["draw"], subjects.sizes["draw"])
+    return ordered(population.isel(draw=some).assign(subjects.data_vars))
+
+
+def posteriors(
+    spec: Spec, variables: Mapping[str, np.ndarray], traits: Mapping[str, np.ndarray], ids: Any
+) -> dict[str, xr.Dataset]:
+    """By group. Subjects who have fewer draws than the population are in one of their own."""
+    model, population = define(spec), posterior(spec, variables)
+    draws = population["draw"].values
+    kept = draws[paired(len(draws), traits["tau"].shape[1])]
+    arrays = {n: ((*SAMPLE, "subject", *model.subject_dims(n)), x) for n, x in traits.items()}
+    subjects = _dataset(arrays, spec.coords | {"subject": ids, "draw": kept})
+    if len(kept) < len(draws):
+        return {"posterior": population, SUBJECT_POSTERIOR: ordered(subjects)}
+    return {"posterior": joined(population, subjects)}
 
 
 def sample_stats(stats: Mapping[str, np.ndarray]) -> xr.Dataset:

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import timeit
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -76,17 +77,23 @@ def registry():
     )
 
 
-def large(n):
-    elapsed, fit = fit_seconds(MODEL, Truth(("gaussian",) * 7, 2).cohort(n, 10)[0], [0])
-    steps, depth = (fit.idata["sample_stats"][name] for name in ("n_steps", "tree_depth"))
-    show(
-        f"{n} subjects",
-        elapsed,
-        f"{steps.mean():.0f} steps a kept draw, in trees of depth {depth.mean():.1f}; {peak()}",
-    )
+def large(sizes, classic=True):
+    """In increasing order, so that each peak is its own."""
+    model, truth = LogisticModel(TRUTH.names, 2, classic=classic), Truth(("gaussian",) * 7, 2)
+    with warnings.catch_warnings(action="ignore"):  # this only compiles
+        model.fit(truth.cohort(2000, 4)[0], tune=1, draws=4, max_rounds=1, progress=False)
+    times = []
+    for n in sizes:
+        elapsed, fit = fit_seconds(model, truth.cohort(n, 10)[0], [0])
+        times.append(elapsed)
+        steps = fit.idata["sample_stats"]["n_steps"].mean()
+        note = f"{elapsed / times[0]:.1f} times the first; {steps:.0f} gradients a kept draw"
+        show(f"{n} subjects, {classic=}", elapsed, f"{note}; {peak()}")
+        del fit
 
 
 def main():
     """Each in its own process, so that peak memory is its own."""
-    for job in ("gradients()", "shapes()", "cores()", "registry()", "large(2000)", "large(20_000)"):
+    fits = "large([2000, 20_000, 100_000])", "large([2000], classic=False)"
+    for job in ("gradients()", "shapes()", "cores()", "registry()", *fits):
         subprocess.run([sys.executable, "-c", f"from {__name__} import *; {job}"], check=True)
