@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import joblib
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 
 @contextmanager
@@ -14,6 +14,14 @@ def local_cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
+
+
+@contextmanager
+def on_workers(client, name):
+    """Run joblib on the cluster, and check that it ran a task with `name` in its key."""
+    with get_task_stream(client) as stream, joblib.parallel_config(backend="dask", n_jobs=-1):
+        yield
+    assert any(name in str(task["key"]) for task in stream.data), "no task reached a worker"
 
 
 @contextmanager
