@@ -57,7 +57,8 @@ class _Rows:
     def move(self, start: _Point, evaluate: Callable[[np.ndarray], _Point]) -> np.ndarray:
         """Each row's next position. Now and then a step is much shorter, to get into a corner."""
         rng, n = self._rng, len(start.x)
-        tangent = np.tan(self.angle * (1 - rng.random(n) ** 4) / 2)
+        angle = np.minimum(self.angle, _TURN / self.steps) * (1 - rng.random(n) ** 4)
+        tangent = np.tan(angle / 2)
         kick, drift = self._each_entry(tangent), self._each_entry(2 * tangent / (1 + tangent**2))
         first = self._kept * self.momentum + self._fresh * rng.standard_normal(start.x.shape)
         end, momentum = start, first.copy()

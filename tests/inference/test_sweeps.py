@@ -1,5 +1,6 @@
 """The sampler for large cohorts, against exact answers and against NUTS."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -47,6 +48,17 @@ def test_skewed_subjects_of_unlike_widths_have_their_exact_distribution():
     assert stats.kstest(population[:, 0], "norm").statistic < 0.06
     for u in ((subjects - population / 2) / scales).T:
         assert stats.kstest(u, "gumbel_l").statistic < 0.035
+
+
+def test_a_trajectory_stops_short_of_the_mirror_image():
+    """Three steps of 0.98 would make half a circle, and keep the distance from the mean."""
+    evaluator = SimpleNamespace(
+        log_density=lambda x: (-x @ x / 2, -x), subject_densities=lambda: np.zeros(1)
+    )
+    sampler, effort = partial(sweeps.sweep_chain, evaluator, 20), Effort(1, 300, max_step=0.49)
+    run = run_chains([sampler], np.ones((1, 21)), effort, np.random.default_rng(0))
+    squares = run.positions[0, :, :20] ** 2
+    assert np.corrcoef(squares[1:].ravel(), squares[:-1].ravel())[0, 1] < 0.35
 
 
 def test_a_wall_in_the_populations_way_is_a_divergence():
