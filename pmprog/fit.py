@@ -153,12 +153,13 @@ def assemble(
     spec, cohort, notes, anchors = prepared
     constants = groups.constant_data(spec, cohort)
     constants.update({name: ("subject", anchors[name].to_numpy()) for name in anchors.columns[1:]})
-    posterior = groups.posterior(spec, sample.variables, sample.traits, cohort.ids)
+    drawn = groups.posteriors(spec, sample.variables, sample.traits, cohort.ids)
+    posterior = drawn["posterior"]
     if edited and (edited.edit.changed or edited.edit.variables):
         spec = replace(spec, edit=edited.edit)
         posterior.update(edited.new_variables(sample.variables, sample.traits, sample.added))
         posterior = posterior[groups.arviz_order(posterior)]
-    data = {
+    data = drawn | {
         "posterior": posterior,
         "sample_stats": groups.sample_stats(sample.stats),
         "observed_data": groups.observed_data(spec, cohort),

@@ -39,6 +39,8 @@ class Workspace(NamedTuple):
     """Two `positions.TASK`s."""
     take_gradient: Callable[[np.ndarray, np.ndarray], None]
     """Gives the first a correction's gradient."""
+    subject_densities: Callable[[], np.ndarray]
+    """Each subject's term of the latest log density, in a posterior `by_subject`."""
     size: int
     shape: tuple[int, int]
     """Of the population's and of the subjects' part of a position."""
@@ -58,6 +60,7 @@ class Evaluator:
         self._buffers = x, gradient, value = np.zeros(length), np.zeros(length), np.zeros(1)
         routine = self._corrected(correction) if correction else positions.log_density
         self.density = Density(routine, workspace.gradient)
+        self.subject_densities = workspace.subject_densities
         self._function = _DENSITY(routine.address)
         self._arguments = (
             length,

@@ -37,7 +37,10 @@ class Posterior:
         chains: int = 1,
         cores: int | None = 1,
         correction: Correction | None = None,
+        by_subject: bool = False,
     ) -> None:
+        self.by_subject = by_subject
+        """Whether a gradient also leaves each subject's term of the log density."""
         self.model, self.cohort, self.cores, self.correction = model, cohort, cores, correction
         symmetric = correction.symmetric if correction else model.coords
         self.rotation = (
@@ -94,6 +97,8 @@ class Posterior:
         outputs = {
             x.detail.name: (g, x.detail.axes) for x, g in zip(variables, gradients, strict=True)
         }
+        if self.by_subject:
+            outputs["by subject"] = population.of_u(subjects.log_density), (SUBJECT,)
         density = population.of_u(ex.total(subjects.log_density, SUBJECT)) + prior
         return subjects.function(outputs | {"log density": (density, ())}, carries)
 
@@ -160,6 +165,7 @@ class Posterior:
             return Struct(positions.TASK, **shared, function=function, table=table, value=value)
 
         gradients = population.by_symbol(u_gradient[n_added:]) | subjects.z_slots.lane_views(result)
+        gradients["by subject"] = by_subject = blocks.zeros()
         decoded = self.slots.views(flat) | subjects.trait_slots.lane_views(result)
 
         def take_gradient(in_flat: np.ndarray, in_traits: np.ndarray) -> None:
@@ -170,6 +176,7 @@ class Posterior:
             gradient=task(gradient_function, gradients | {"log density": value}, value),
             decoding=task(decoding_function, decoded, flat),
             take_gradient=take_gradient,
+            subject_densities=lambda: by_subject.take(blocks.position),
             size=self.size,
             shape=self.subjects.shape,
         )

@@ -43,8 +43,9 @@ def _subjects(fit: Results, rng: np.random.Generator) -> tuple[Population, Trait
     The cohort's own are weighted at random, by the Bayesian bootstrap, so that an interval allows
     for who happened to be in it. A model without a cohort draws new subjects, and needs no weights.
     """
-    some = slice(None, None, max(len(fit.population) // _DRAWS, 1))
-    population = fit.population.take(some)
+    population = fit.subjects.population if fit.cohort else fit.population
+    some = slice(None, None, max(len(population) // _DRAWS, 1))
+    population = population.take(some)
     if not fit.cohort:
         traits = _new_subjects(population, _NEW_SUBJECTS, rng)
         return population, traits, np.ones(traits.xi.shape)

@@ -151,8 +151,11 @@ def _priors(fit: Results) -> Iterator[str]:
 def _sampler(fit: Results) -> Iterator[str]:
     assert fit.diagnostics
     sizes, found = fit.idata["posterior"].sizes, fit.diagnostics
+    sampler = "The No-U-Turn Sampler"
+    if (stats := fit.idata.children.get("sample_stats")) and "tree_depth" not in stats:
+        sampler = "Hamiltonian Monte Carlo, on each subject and on the population in turn,"
     yield (
-        f"The No-U-Turn Sampler gave {sizes['chain']} chain(s) of {sizes['draw']:,} draws after "
+        f"{sampler} gave {sizes['chain']} chain(s) of {sizes['draw']:,} draws after "
         f"warm-up, which {'converged' if found.converged else 'DID NOT CONVERGE'}: "
         f"{found.divergences} divergences, R-hat at most {found.max_rhat:.3f} and a bulk effective "
         f"sample size of at least {found.min_ess_bulk:.0f} for the population's parameters."

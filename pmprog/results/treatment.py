@@ -53,6 +53,7 @@ def assumptions(spec: Spec) -> list[str]:
 
 def _people(population: Population, subjects: Subjects | None) -> tuple[Population, Traits]:
     """The cohort or, for a model without one, simulated subjects like it."""
+    population = subjects.population if subjects else population
     some, spec = slice(None, None, max(len(population) // _MOST_DRAWS, 1)), population.spec
     population = population.take(some)
     if subjects:
