@@ -18,6 +18,7 @@ from pmprog.model.preparation import Prepared
 from pmprog.model.term import Term
 from pmprog.results import change, groups, paper
 from pmprog.results.fit import Results
+from pmprog.results.hazard_ratios import hazard_ratios
 from pmprog.results.leaspy_export import to_leaspy
 from pmprog.results.methods import methods, versions
 from pmprog.results.migration import migrate
@@ -117,6 +118,26 @@ class Fit(Results):
         """
         return change.mean_change(self, horizon, by, prob)
 
+    def hazard_ratios(
+        self,
+        prob: float = 0.95,
+        *,
+        at: Mapping[str, float] | None = None,
+        per: Mapping[str, float] | None = None,
+    ) -> pd.DataFrame:
+        """By cause and feature, the hazard ratio for a current value that is one unit higher.
+
+        The other features, the subject's speed and the covariates are held equal.
+
+        Args:
+            prob: The width of the interval from `lower` to `upper`.
+            at: By feature, the level at which the ratio holds; by default the mean of the last
+                values before that cause. It matters unless the feature is a straight line.
+            per: By feature, another difference than one unit, such as `{"platelets": -50}`.
+        """
+        self.warn_if_unconverged()
+        return hazard_ratios(self.population, prob, at, per)
+
     def entry_table(self, by: str | None = None) -> pd.DataFrame:
         """The cohort at entry, as a paper's first table: overall, and in the groups of `by`."""
         return paper.entry_table(self, by)
@@ -149,8 +170,11 @@ def _check(fit: Fit, visits: Any) -> None:
 def assemble(
     prepared: Prepared, sample: "Sample", edited: "EditedGraph | None", visits: Any = None
 ) -> Fit:
-    """`visits` is the user's table, in which the checks find the columns that were not used."""
+    """`visits` is the user's table, in which the checks find the columns that were not used. A
+    `prepared` cohort may name it in its notes, as `table`."""
     spec, cohort, notes, anchors = prepared
+    notes = notes | {"versions": versions()}
+    visits = notes.pop("table", visits)
     constants = groups.constant_data(spec, cohort)
     constants.update({name: ("subject", anchors[name].to_numpy()) for name in anchors.columns[1:]})
     posterior = groups.posterior(spec, sample.variables, sample.traits, cohort.ids)
@@ -164,7 +188,7 @@ def assemble(
         "observed_data": groups.observed_data(spec, cohort),
         "constant_data": constants,
     }
-    fit = Fit(spec, data, sample.diagnostics, notes | {"versions": versions()})
+    fit = Fit(spec, data, sample.diagnostics, notes)
     _check(fit, visits)
     return fit
 

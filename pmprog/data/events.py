@@ -88,6 +88,11 @@ class Causes:
     """The user's own. One may be empty."""
     by_entry: bool = False
     """Whether the `entry` term also reaches the hazard. It does not in older files."""
+    by_value: bool = False
+    """Whether the hazard follows the features' values, in place of the stage and the sources."""
+    knots: tuple[float, ...] = ()
+    bent: tuple[bool, ...] = ()
+    """The times at which the baseline hazard may bend, and whether each cause's does."""
 
     @property
     def titles(self) -> list[str]:

@@ -48,7 +48,7 @@ _RESERVED = {
     "time_between",
 }
 _RESERVED |= {"scaled", "scale_slope", "unscaled"}
-_OPTIONAL_DIMS = ("treatment", "adjustment", "group", "unknown")
+_OPTIONAL_DIMS = ("treatment", "adjustment", "group", "unknown", "knot", "span")
 """A user's term may take these names in a model that has no such dimension."""
 
 

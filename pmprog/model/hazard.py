@@ -46,7 +46,7 @@ class Hazard(NamedTuple):
 
 
 class PiecewiseHazard(NamedTuple):
-    """Another `Hazard` in each piece of a subject's time, as when a dose changes."""
+    """Another `Hazard` in each piece of a subject's time, between knots and changes of dose."""
 
     pieces: list[tuple[np.ndarray, np.ndarray, Hazard]]
     """In order, each with its start and its end."""
@@ -56,9 +56,8 @@ class PiecewiseHazard(NamedTuple):
         return self.pieces[0][2].level
 
     def cumulative(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        return np.sum(
-            [h.cumulative(start.clip(a, b), end.clip(a, b)) for a, b, h in self.pieces], 0
-        )
+        areas = (h.cumulative(start.clip(a, b), end.clip(a, b)) for a, b, h in self.pieces)
+        return sum(areas, np.zeros(()))
 
     def time_at(self, start: np.ndarray, area: np.ndarray) -> np.ndarray:
         found = np.full(area.shape, np.inf)

@@ -33,11 +33,13 @@ from pmprog.model.circumstances import like_with_like, suited_to
 from pmprog.model.columns import ColumnSummary, with_columns
 from pmprog.model.composition import define, terms_of
 from pmprog.model.initialization import METHODS, empirical_values
+from pmprog.model.knots import with_knots
 from pmprog.model.learning import learn_circumstances
 from pmprog.model.priors import Prior
-from pmprog.model.scales import first_visit_shows, learn_scales
+from pmprog.model.scales import first_visit_shows, learn_scales, values_at_events
 from pmprog.model.spec import EXTRAS, Prepared, Spec
 from pmprog.model.term import Term
+from pmprog.model.terms.event import BY_STAGE
 from pmprog.model.timing import learn_timing, with_shared_entry
 
 MOST_SUBTYPES = 8
@@ -245,6 +247,8 @@ def _centres(spec: Spec, cohort: Cohort) -> dict[str, Any]:
         centres |= learn_scales(spec, cohort, initial)
     elif spec.regimens or spec.adjustments or spec.groups:
         centres["logit_sd"] = learn_scales(spec, cohort, initial)["logit_sd"]
+    if spec.causes and spec.causes.by_value:
+        centres["event_values"] = values_at_events(spec, cohort)
     return {name: value.tolist() for name, value in centres.items()}
 
 
@@ -290,6 +294,9 @@ def prepare(curve: str, settings: Settings, source: Any) -> Prepared:
 
     priors: dict[str, Any] = dict(settings.priors or {})
     log_g_std = positive("log_g_std", priors.pop("log_g_std", 0.01))
+    if extras and causes and cohort.events:
+        by_value = not priors.keys() & BY_STAGE
+        causes = replace(with_knots(causes, cohort.events), by_value=by_value)
     timing = learn_timing(cohort, read["time_meaning"])
     if extras:  # their formulas and priors read it, so publishing could not change it afterwards
         timing = with_shared_entry(timing, cohort)

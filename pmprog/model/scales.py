@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pmprog.data.cohort import Cohort
-from pmprog.data.disclosure import FEWEST
+from pmprog.data.disclosure import FEWEST, subjects_behind
 from pmprog.model import curves
 from pmprog.model.families import on_curve_scale, rough_logits
 from pmprog.model.spec import Spec
@@ -43,6 +44,22 @@ def learn_scales(spec: Spec, cohort: Cohort, initial: dict[str, Any]) -> dict[st
         # How long the typical course takes to cover the spread of the levels.
         "stage_spread": np.clip(logit_sd @ slope / (slope @ slope), spread / 2, _LONGEST * spread),
     }
+
+
+def values_at_events(spec: Spec, cohort: Cohort) -> np.ndarray:
+    """(cause, feature): the mean of the last values before each cause, held off a curve's ends.
+
+    Where those are too few or all alike, it is the mean over all visits.
+    """
+    assert spec.causes and cohort.events
+    before = cohort.time <= cohort.events.end[cohort.subject]
+    last = pd.DataFrame(cohort.y[before]).groupby(cohort.subject[before]).last()
+    found = np.tile(np.nanmean(cohort.y, 0), (len(spec.causes.codes), 1))
+    for c, k in np.ndindex(found.shape):
+        values = last[k][cohort.events.cause == c].dropna().to_numpy()
+        if subjects_behind(values) >= FEWEST and np.ptp(values):
+            found[c, k] = values.mean()
+    return np.where(spec.linear, found, found.clip(0.02, 0.98))
 
 
 def first_visit_shows(cohort: Cohort) -> bool:

@@ -131,6 +131,7 @@ class Spec:
     @property
     def coords(self) -> dict[str, list[Any]]:
         """Labels for every dimension but the subjects'. An absent part has an empty dimension."""
+        n_knots = len(self.causes.knots) if self.causes else 0
         return {
             "feature": self.names,
             "source": list(range(self.n_sources)),
@@ -139,6 +140,8 @@ class Spec:
             "gap": list(range(self.n_gaps)),
             "cut": list(range(self.n_gaps + 1)) if self.n_gaps else [],
             "cause": list(self.causes.codes) if self.causes else [],
+            "knot": list(range(n_knots)),
+            "span": list(range(n_knots + 1)) if n_knots else [],
             "subtype": list(range(self.n_subtypes)) if self.n_subtypes > 1 else [],
             "treatment": [name for regimen in self.regimens for name in regimen.names],
             "adjustment": self._adjustment_labels,

@@ -18,6 +18,8 @@ _MEANINGS = {
     "scatter_level": "How the logarithm of the noise changes as a feature worsens",
     "bend": "How far a feature's scale is from straight",
     "blur": "The noise of a score of the rounded family, before it is rounded to a step",
+    "hazard_value": "The log hazard ratio for each unit of a feature's logit",
+    "hazard_bend": "The change in the slope of the log baseline hazard at a knot",
     "hazard_entry": "The log hazard ratio for each unit of time of later entry",
     "speed_ratio": "The rate of the disease on treatment, over that without",
     "relief": "How much better a feature reads on treatment",

@@ -175,6 +175,7 @@ def write_report(
         arms=list(_arm_sections(fit, names)) if treated and treated.has_arms else [],
         glossary=glossary(fit.population_variables),
         overview=tables.overview(fit),
+        hazards=tables.hazards(fit),
         at_entry=tables.at_entry(fit),
         methods=methods(fit, checks),
         prob=f"{PROB:.0%}",

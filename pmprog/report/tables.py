@@ -1,11 +1,14 @@
 """The report's tables in the user's units, as rows of text with the header first."""
 
+from itertools import product
+
 import numpy as np
 
 from pmprog.data.disclosure import FEWEST
 from pmprog.report.findings import PROB, estimate, follows_equations, number, on_own_scale
 from pmprog.results.change import mean_change
 from pmprog.results.fit import Results
+from pmprog.results.hazard_ratios import hazard_ratios
 from pmprog.results.paper import entry_table, mean_and_sd
 
 
@@ -34,6 +37,23 @@ def overview(fit: Results) -> list[list[str]]:
             times.get(name, "") for name in spec.names
         ]
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
+
+
+def hazards(fit: Results) -> list[list[str]]:
+    """Each ratio is for a power of ten that is at most the feature's standard deviation."""
+    spec, causes = fit.spec, fit.spec.causes
+    if not (causes and causes.by_value and follows_equations(fit)):
+        return []
+    spreads = zip(spec.outcomes, spec.centres["value_sd"], strict=True)
+    per = {o.name: 10 ** np.floor(np.log10(abs(o.span) * sd or 1) + 1e-9) for o, sd in spreads}
+    table = hazard_ratios(fit.population, PROB, per=per)
+    rows = [["Event and feature", "Higher by", "Near a value of", "Hazard ratio"]]
+    for (title, o), (_, row) in zip(
+        product(causes.titles, spec.outcomes), table.iterrows(), strict=True
+    ):
+        where = o.amount(row["per"]), number(row["at"], 2 * row["per"])
+        rows.append([f"{title[0].upper()}{title[1:]}: {o.title}", *where, estimate(row, 1)])
+    return rows
 
 
 def at_entry(fit: Results) -> list[list[str]]:

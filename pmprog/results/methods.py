@@ -119,12 +119,16 @@ def _model(fit: Results) -> Iterator[str]:
     yield from _circumstances(spec)
     if spec.n_subtypes > 1:
         yield f"Subjects belonged to {spec.n_subtypes} latent subtypes."
-    if spec.causes:
+    if causes := spec.causes:
+        link = "speed and the outcomes' current values" if causes.by_value else "course"
         yield (
-            f"The time to {spec.causes.any_event}, with {len(spec.causes.codes)} cause(s), was "
-            "modelled jointly, by cause-specific hazards that depend on the subject's course, with "
+            f"The time to {causes.any_event}, with {len(causes.codes)} cause(s), was modelled "
+            f"jointly, by cause-specific hazards that depend on the subject's {link}, with "
             "delayed entry."
         )
+        if causes.knots:
+            knots = ", ".join(f"{knot:.4g}" for knot in causes.knots)
+            yield f"The log baseline hazard was piecewise linear in time, with knots at {knots}."
     if spec.user_terms:
         yield f"Further terms were added: {', '.join(term.name for term in spec.user_terms)}."
     if spec.columns:

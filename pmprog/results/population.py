@@ -16,12 +16,12 @@ from pmprog.model.declarations import Values
 from pmprog.model.definition import OFFSET, Definition, visit_data
 from pmprog.model.dosing import Dosing
 from pmprog.model.hazard import AnyHazard, Hazard, PiecewiseHazard
+from pmprog.model.knots import spans
 from pmprog.model.spec import Spec
 from pmprog.model.terms.unknown_covariates import spreads
-from pmprog.results.prediction import Prediction, bisect
+from pmprog.results.prediction import FARTHEST_LOGIT, Prediction, bisect
 from pmprog.results.traits import Traits
 
-_FARTHEST_LOGIT = 1e15
 _FARTHEST_TIME = 1e4  # from the reference time, in spreads of the visit times
 
 
@@ -199,7 +199,7 @@ class Population:
         if not self.model.measurement(k).is_line:
             return origin + spread * bisect(lambda t: after(t).mean, y, _FARTHEST_TIME)
         start = after(0.0)
-        ahead = bisect(start.mean_at_logit, y, _FARTHEST_LOGIT) - start.logit
+        ahead = bisect(start.mean_at_logit, y, FARTHEST_LOGIT) - start.logit
         pace = after(1.0).logit - start.logit
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(pace > 0, origin + spread * ahead / pace, np.copysign(np.inf, ahead))
@@ -209,12 +209,18 @@ class Population:
         self.spec.require_unedited_course("predict events")
         evaluate, scope = self._evaluator(traits), self.model.scope
         level, rate = (
-            evaluate(scope[name]).along(["piece", DRAW, SUBJECT, "cause"])
+            evaluate(scope[name]).along(["piece", "span", DRAW, SUBJECT, "cause"])
             for name in ("hazard_level", "hazard_rate")
         )
-        rate = np.broadcast_to(rate, level.shape)
-        hazards = [Hazard(*line, self.spec.timing.centre) for line in zip(level, rate, strict=True)]
-        if len(hazards) == 1:
-            return hazards[0]
-        dosing = self._dosing(traits)
-        return PiecewiseHazard(list(zip(dosing.start.T, dosing.end.T, hazards, strict=True)))
+        rate, centre = np.broadcast_to(rate, level.shape), self.spec.timing.centre
+        if level.shape[:2] == (1, 1):
+            return Hazard(level[0, 0], rate[0, 0], centre)
+        assert self.spec.causes
+        (low, high), dosing = spans(self.spec.causes), self._dosing(traits)
+        if len(level) == 1:  # no dose bears on it
+            dosing = Dosing.steady(traits.entry, np.zeros(0))
+        pieces = []
+        for p, s in np.ndindex(level.shape[:2]):
+            start, end = (x[:, p].clip(low[s], high[s]) for x in (dosing.start, dosing.end))
+            pieces.append((start, end, Hazard(level[p, s], rate[p, s], centre)))
+        return PiecewiseHazard(pieces)

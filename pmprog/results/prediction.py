@@ -13,6 +13,7 @@ from pmprog.data.outcomes import Outcome
 from pmprog.model.declarations import Values
 from pmprog.model.definition import OFFSET, TIME, TIME_BETWEEN, VISIT, Measurement, StateFormulas, Y
 
+FARTHEST_LOGIT = 1e15
 _HALVINGS = 52
 _DRIFTS_TRIED = np.linspace(-4, 4, 9)  # standard deviations
 

@@ -11,7 +11,7 @@ from pmprog import ConvergenceWarning
 
 PARTS = ("convergence", "ranks", "recovery", "subjects", "choices", "forecasts", "events")
 PARTS += ("subtypes", "trial", "treatment", "peers", "checks", "risks", "recalibration")
-PARTS += ("default_ranks", "departures")
+PARTS += ("default_ranks", "departures", "hazards")
 
 parser = ArgumentParser()
 parser.add_argument("parts", nargs="*", default=PARTS)

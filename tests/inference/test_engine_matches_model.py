@@ -1,6 +1,7 @@
 """The compiled density is the declared PyMC model's, in other coordinates."""
 
 import itertools
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -134,6 +135,8 @@ def case(name):
         table.loc[table["ID"] == "s00003", "LEFT"] = np.nan
     model = kind(features, n_sources, **{"classic": True} | options)
     spec, cohort, *_ = model.prepare(table)
+    if name == "all six terms":  # it has too few events to be given knots
+        spec = replace(spec, causes=replace(spec.causes, knots=(67.0, 71.0), bent=(True, False)))
     wanted = {term for term in TERMS if SHARING.get(term, term) == name}
     assert wanted <= {term.name for term in define(spec).terms}
     c = Posterior(define(spec), cohort)
