@@ -99,6 +99,7 @@ def _open(args: Namespace) -> Any:
 def _fit(args: Namespace, model: Any, visits: pd.DataFrame, chosen: Options) -> Diagnostics:
     prepared = model.prepare(visits)
     folder = _reserve_folder(args, *_FIT_FILES)
+    prepared.notes["table"] = chosen.get("visits", visits)  # it still has the unused columns
     result = model.fit(prepared, **arguments(model.fit, chosen))
     if reason := result.unpublishable:
         held_back = "model.nc is not written, nor is summary.csv; use fit.nc and report.html."

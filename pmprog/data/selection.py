@@ -70,8 +70,12 @@ def select(
     before: Reading | None,
     saved: bool,
     subjects: Source | None,
+    only: Sequence[str] | None,
 ) -> Selection:
-    """Open `source`, and check every name against its header. A `saved` read takes all columns."""
+    """Open `source`, and check every name against its header.
+
+    A `saved` read takes all columns, or else `only` some.
+    """
     keys = [reading.id, reading.time, *reading.time.split(",")]
     table = Table(source, [*keys, "ID", "TIME"] if saved else keys, reading)
     strict = not (saved or before)
@@ -94,7 +98,7 @@ def select(
         raise InputError(f"id= and time= both name the column {id_name!r}.")
 
     start = date_parts(own, reading.start_column) if reading.start_column else []
-    asked = [name for name in used or () if fold(name) != fold((before or reading).time)]
+    asked = [name for name in only or used or () if fold(name) != fold((before or reading).time)]
     lacking = [name for name in [*start, *asked] if not has_column(own, name)]
     remembered = saved and subjects is None and not before
     if remembered and lacking and reading.subjects and Path(reading.subjects).is_file():
@@ -123,9 +127,9 @@ def select(
     required += [] if saved else [name for name in asked if name not in tests]
     wanted = {id_name, *time_parts, *ANCHOR_COLUMNS, *map(find, required)}
     filters = [*(reading.where or ()), *(before.where or () if before else ())]
-    optional = [*start, *filters, *(before.start_columns if before else ())]
+    optional = [*start, *filters, *(before.start_columns if before else ()), *(only or ())]
     wanted |= {find(name) for name in optional if has_column(names, name)}
-    if everything := saved or used is None:
+    if everything := (saved or used is None) and not only:
         wanted |= set(names)
     traits = [name for name in offered if name in wanted]
     return Selection(

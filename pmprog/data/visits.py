@@ -128,13 +128,14 @@ def read(
     saved: bool = False,
     subjects: Source | None = None,
     drop: bool = False,
+    only: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """The work of `read_visits` and, with `saved` options, of `read_like`."""
     earlier = source.attrs.get("pmprog", {}) if isinstance(source, pd.DataFrame) else {}
     before = reading_of(source) if earlier else None
     if saved and before and before.date_format:  # it is this table's own, for its other dates too
         reading = replace(reading, date_format=before.date_format)
-    chosen = select(source, reading, used, before, saved, subjects)
+    chosen = select(source, reading, used, before, saved, subjects, only)
     counts = Counter[str](earlier.get("rows"), repeated_rows=earlier.get("repeated_rows", 0))
     counts["repeated_measurements"] = 0
     notes: dict[str, Any] = {"missing_codes": Counter(earlier.get("missing_codes"))}

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from pmprog.checking.comparison import Comparison, compared, worst
 from pmprog.checking.priors import normal_scores, prior_verdicts
 from pmprog.checking.replicates import Replicates
 from pmprog.checking.verdicts import verdicts
+from pmprog.data.formats import Table
 from pmprog.model.declarations import Parameter, log_normal
 from tests import misfits
 from tests.model.test_extras_interfaces import fitted as six_terms
@@ -169,3 +171,37 @@ def test_replicates_drift_as_the_model_says():
     still, drifting = (altered(six_terms(), drift_std=np.full(3, x)) for x in (1e-9, 1.0))
     assert abs(correlation(still)) < 0.05 and correlation(drifting) > 0.3
     assert "drop-out" not in set(six_terms().checks["check"])  # it has an event
+
+
+def test_a_column_that_restates_a_feature_is_not_checked():
+    visits = misfits.cohort("medication", 0)[0]
+    restated = {
+        "exponential": np.exp(5 * visits["y0"]).round(1),
+        "reversed": (-visits["y1"]).where(visits["dose"] > 0),
+        "impaired": np.where(visits["y2"] > 0.5, "yes", "no"),
+    }
+    visits = visits.assign(**restated, related=visits["y0"] + visits["y1"])
+    spec, cohort, notes, _ = model().prepare(visits)
+    values, unchecked = unused_columns(visits, spec, cohort, notes["unused_columns"])
+    assert list(values) == ["'dose'", "'related'"] and unchecked == list(restated)
+
+
+@pytest.mark.parametrize("layout", ["long", "tall", "two tables"])
+def test_only_the_first_unused_columns_of_a_file_are_read(layout, tmp_path):
+    visits, path = misfits.cohort(None, 0, n=20)[0], tmp_path / "visits.csv"
+    more = pd.DataFrame(0.0, visits.index, [f"more {i}" for i in range(3 * MOST_COLUMNS)])
+    table, options = visits.join(more), {}
+    if layout == "tall":
+        table, options = table.melt(["ID", "TIME"]), {"tall": ("variable", "value")}
+    if layout == "two tables":
+        visits["dose"] = visits["ID"].factorize()[0] % 2
+        subjects = visits[["ID", "dose"]].join(more).drop_duplicates()
+        subjects.to_csv(second := tmp_path / "subjects.csv", index=False)
+        table, options = visits.drop(columns="dose"), {"subjects": second}
+    table.to_csv(path, index=False)
+    read = pmprog.read_visits(path, columns=["y0", "y1", "y2"], **options)
+    spec, cohort, notes, _ = model().prepare(read)
+    with mock.patch.object(Table, "read", autospec=True, side_effect=Table.read) as reader:
+        values = unused_columns(path, spec, cohort, notes["unused_columns"]).values
+    np.testing.assert_array_equal(values["'dose'"], visits["dose"])
+    assert sum(len(call.args[1]) for call in reader.call_args_list) <= MOST_COLUMNS + 6

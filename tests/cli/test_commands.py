@@ -250,3 +250,13 @@ def test_a_fit_to_an_export_reads_new_visits_and_simulates_in_its_labels(run, vi
     assert set(simulated["DX"]) == {"CN", "MCI", "AD"}
     cause = pmprog.load("e/model.nc").spec.cohort(simulated).events.cause
     assert (cause == 0).tolist() == (simulated.groupby("ID")["CNSR"].first() == 0).tolist()
+
+
+def test_fit_finds_a_medication_that_it_was_not_told_of(run, visits):
+    dose = np.random.default_rng(0).integers(2, size=len(visits))
+    visits.assign(dose=dose, FDG=(visits["FDG"] + 0.1 * dose).clip(upper=1.6)).to_csv("dosed.csv")
+    result = run(
+        "fit dosed.csv --feature MMSE=30:0 --feature FDG=1.6:0.6 --classic --seed 0 --out o"
+    )
+    assert "with the unused column 'dose'" in result.err
+    assert "dosed.csv" not in str(pmprog.load("o/fit.nc").notes)
