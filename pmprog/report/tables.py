@@ -5,6 +5,8 @@ from itertools import product
 import numpy as np
 
 from pmprog.data.disclosure import FEWEST
+from pmprog.data.features import COUNTS
+from pmprog.data.outcomes import Outcome
 from pmprog.report.findings import PROB, estimate, follows_equations, number, on_own_scale
 from pmprog.results.change import mean_change
 from pmprog.results.fit import Results
@@ -39,13 +41,18 @@ def overview(fit: Results) -> list[list[str]]:
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
+def _round_amount(outcome: Outcome, sd: float) -> float:
+    """A power of ten that is at most the standard deviation, but no less than a score's step."""
+    step = abs(outcome.span) / outcome.steps if outcome.steps > 1 else outcome.family in COUNTS
+    return float(max(10 ** np.floor(np.log10(abs(outcome.span) * sd or 1) + 1e-9), step))
+
+
 def hazards(fit: Results) -> list[list[str]]:
-    """Each ratio is for a power of ten that is at most the feature's standard deviation."""
     spec, causes = fit.spec, fit.spec.causes
     if not (causes and causes.by_value and follows_equations(fit)):
         return []
     spreads = zip(spec.outcomes, spec.centres["value_sd"], strict=True)
-    per = {o.name: 10 ** np.floor(np.log10(abs(o.span) * sd or 1) + 1e-9) for o, sd in spreads}
+    per = {o.name: _round_amount(o, sd) for o, sd in spreads}
     table = hazard_ratios(fit.population, PROB, per=per)
     rows = [["Event and feature", "Higher by", "Near a value of", "Hazard ratio"]]
     for (title, o), (_, row) in zip(

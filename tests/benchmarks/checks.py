@@ -13,7 +13,7 @@ from tests.cohorts import PAQUID_ENDS, declare, paquid
 from tests.outside import outside
 
 
-def processor_seconds(model, visits, seed):
+def processor_seconds(model, visits, seed, **sampling):
     """Those of the checks, and those of the rest of the fit."""
     check, spent = fitting._check, []
 
@@ -24,11 +24,11 @@ def processor_seconds(model, visits, seed):
 
     with mock.patch.object(fitting, "_check", timed), warnings.catch_warnings(action="ignore"):
         start = time.process_time()
-        model.fit(visits, seed=seed, cores=1, progress=False)
+        model.fit(visits, seed=seed, cores=1, progress=False, **sampling)
         return spent[0], time.process_time() - start - spent[0]
 
 
-def main(**options):
+def main(n=3, **options):
     cases = {
         "The example cohort": (None, pmprog.example_cohort()),
         "alzheimer.csv": (None, outside("leaspy/alzheimer.csv")),
@@ -37,6 +37,7 @@ def main(**options):
     }
     for name, (features, visits) in cases.items():
         model = LogisticModel(features, **options)
-        times = [processor_seconds(model, visits, seed) for seed in range(4)][1:]  # one compiles
+        processor_seconds(model, visits, 0, chains=1, tune=5, draws=5, max_rounds=1)  # it compiles
+        times = [processor_seconds(model, visits, seed) for seed in range(1, n + 1)]
         checks, rest = map(median, zip(*times, strict=True))
         print(f"{name:40} {checks:6.3f} s added to {rest:6.2f} s: {checks / rest:.1%}", flush=True)

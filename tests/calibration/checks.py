@@ -34,8 +34,8 @@ def designs(options):
     }
 
 
-def false_alarm(model, fit, seed):
-    return failed(fitted(model, fit.simulate(len(fit.cohort), seed), seed))
+def false_alarm(model, fit, seed, sampling):
+    return failed(fitted(model, fit.simulate(len(fit.cohort), seed), seed, **sampling))
 
 
 def flawed(flaw, seed):
@@ -43,25 +43,31 @@ def flawed(flaw, seed):
     return failed(fitted(LogisticModel(features, classic=True), visits, seed))
 
 
-def real(name, options):
+def real(name, options, sampling):
     table, spec = benchmark().load(name)
     features = {name: Feature(**declared) for name, declared in spec["features"].items()}
     model = LogisticModel(features, covariates=" + ".join(spec["covariates"]) or None, **options)
-    return failed(fitted(model, table, 0))
+    return failed(fitted(model, table, 0, **sampling))
 
 
 def tally(found):
     return pd.Series([name for names in found for name in names]).value_counts().to_dict()
 
 
-def main(n=40, **options):
-    """`options` go to the models, except those of the flawed cohorts, which are classic."""
+def false_alarms(n, options, sampling):
     for name, (model, visits) in designs(options).items():
-        fit = fitted(model, visits, 0)
-        found = each(false_alarm, [(model, fit, seed) for seed in range(n)])
+        fit = fitted(model, visits, 0, **sampling)
+        found = each(false_alarm, [(model, fit, seed, sampling) for seed in range(n)])
         print(f"{name}: {sum(map(bool, found))} of {n} fail any check {tally(found)}", flush=True)
+
+
+def main(n=40, sampling=(), **options):
+    """`options` go to the models and `sampling` to their fits, except for the flawed cohorts, whose
+    model is classic."""
+    false_alarms(n, options, sampling := dict(sampling))
     for flaw, check in misfits.RIGHT_CHECK.items():
         counts = tally(each(flawed, [(flaw, seed) for seed in range(n)]))
         print(f"{flaw}: {counts.get(check, 0)} of {n} fail {check!r} {counts}", flush=True)
-    for name, found in zip(REAL, each(real, [(name, options) for name in REAL]), strict=True):
+    cohorts = each(real, [(name, options, sampling) for name in REAL])
+    for name, found in zip(REAL, cohorts, strict=True):
         print(f"{name} fails: {', '.join(found) or 'nothing'}")

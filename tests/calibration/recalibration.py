@@ -25,9 +25,10 @@ def sites(seed, old=400, local=50, held_out=400, n_features=4):
     return truth.features, first, *new
 
 
-def one_site(seed, options):
+def one_site(seed, options, sampling):
     features, first, local, held_out = sites(seed)
-    model, sampling = LogisticModel(features, 2, **options), {"cores": 1, "progress": False}
+    model = LogisticModel(features, 2, **options)
+    sampling = dict(sampling, cores=1, progress=False)
     with (
         warnings.catch_warnings(action="ignore", category=pmprog.FitWarning),
         tempfile.TemporaryDirectory() as folder,
@@ -39,8 +40,8 @@ def one_site(seed, options):
     return scores | {"converged": fits["recalibrated"].diagnostics.converged}
 
 
-def main(n=20, **options):
-    table = pd.DataFrame(each(one_site, [(seed, options) for seed in range(n)]))
+def main(n=20, sampling=(), **options):
+    table = pd.DataFrame(each(one_site, [(seed, options, sampling) for seed in range(n)]))
     print(f"{table['converged'].sum()} of {n} recalibrations converged")
     for other in ("old", "fresh"):
         ratio = table["recalibrated"] / table[other]

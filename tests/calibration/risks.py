@@ -37,7 +37,7 @@ def at_landmark(visits, cohort, landmark):
     return values.fillna(values.mean()), last["left"].clip(upper=HORIZON).values, case.values
 
 
-def one_fold(cohort, fold, options, **sampling):
+def one_fold(cohort, fold, options, sampling):
     read, ends, covariates, event, cause, landmarks, since_entry = COHORTS[cohort]
     held = (visits := read())["ID"].astype(int) % FOLDS == fold
     model = LogisticModel(declare(ends), covariates=covariates, event=event, **options)
@@ -73,11 +73,11 @@ def beside(rows):
     return found | (by_scikit_survival(rows) if find_spec("sksurv") else {})
 
 
-def main(**options):
+def main(sampling=(), **options):
     found = {}
     for cohort in COHORTS:
         found[cohort] = risks = pd.concat(
-            each(one_fold, [(cohort, f, options) for f in range(FOLDS)])
+            each(one_fold, [(cohort, f, options, dict(sampling)) for f in range(FOLDS)])
         )
         table = event_scores(risks, np.random.default_rng(0))
         table["inside"] = table["predicted"].between(
