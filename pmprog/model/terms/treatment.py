@@ -37,8 +37,7 @@ def weighted_columns(coefficients: Expr, dim: str, name: str, chosen: Any) -> Ex
 
 def _hazard_level(
     hazard_level: Expr,
-    hazard_rt: Expr,
-    xi: Expr,
+    hazard_pace: Expr,
     piece_start: Expr,
     piece_dose: Expr,
     piece_exposure: Expr,
@@ -50,13 +49,13 @@ def _hazard_level(
     exposure = piece_exposure + piece_dose * (mean_time - piece_start)
     gained = total((speed_ratio - 1) * exposure, "treatment")
     direct = total(hazard_treatment * piece_dose, "treatment")
-    return hazard_level + hazard_rt * np.exp(xi) * gained + direct
+    return hazard_level + hazard_pace * gained + direct
 
 
 def _hazard_rate(
-    hazard_rate: Expr, hazard_rt: Expr, xi: Expr, piece_dose: Expr, speed_ratio: Expr = ONE
+    hazard_rate: Expr, hazard_pace: Expr, piece_dose: Expr, speed_ratio: Expr = ONE
 ) -> Expr:
-    return hazard_rate + hazard_rt * np.exp(xi) * total((speed_ratio - 1) * piece_dose, "treatment")
+    return hazard_rate + hazard_pace * total((speed_ratio - 1) * piece_dose, "treatment")
 
 
 def _mean_dose(spec: Spec, cohort: Cohort) -> np.ndarray:
