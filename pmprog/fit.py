@@ -167,6 +167,16 @@ def _check(fit: Fit, visits: Any) -> None:
         warnings.warn("\n- ".join([heading, *lines]), FitWarning, stacklevel=4)
 
 
+def _widening(fit: Fit) -> list[float]:
+    from pmprog.inference.sandwich import widening
+
+    subjects = fit.subjects
+    population, cohort = subjects.population, subjects.cohort
+    return widening(
+        population.model, cohort, population.values, subjects.traits.values, "speed_ratio"
+    )
+
+
 def assemble(
     prepared: Prepared, sample: "Sample", edited: "EditedGraph | None", visits: Any = None
 ) -> Fit:
@@ -190,6 +200,8 @@ def assemble(
         "constant_data": constants,
     }
     fit = Fit(spec, data, sample.diagnostics, notes)
+    if "speed_ratio" in define(spec).parameters and not spec.edit:
+        fit.notes["widening"] = _widening(fit)
     _check(fit, visits)
     return fit
 

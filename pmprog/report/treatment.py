@@ -107,7 +107,8 @@ def _effects(fit: Results, table: pd.DataFrame, horizon: float) -> Iterator[Effe
 def treatments(fit: Results, horizon: float) -> Treatments | None:
     if not (fit.spec.regimens and follows_equations(fit)):
         return None
-    table = treatment_effect(fit.population, fit.subjects if fit.cohort else None, horizon, PROB)
+    subjects = fit.subjects if fit.cohort else None
+    table = treatment_effect(fit.population, subjects, horizon, PROB, fit.notes.get("widening"))
     return Treatments(
         f"{horizon:g} {fit.spec.timing.unit}",
         list(_effects(fit, table, horizon)),

@@ -282,12 +282,15 @@ class Results:
 
         `speed_ratio` is the rate of the clock while treated, and `time_saved` how far it falls
         behind. Each `difference[FEATURE]` is treated less untreated, in the feature's units and
-        averaged over the cohort. Several arms or treatments are named in the brackets too.
+        averaged over the cohort. Intervals are widened if subjects differ more than the model
+        allows. Several arms or treatments are named in the brackets too.
         `attrs["assumptions"]` says what must hold for these to be effects of the treatment.
         """
         self.warn_if_unconverged()
         subjects = self.subjects if self.cohort else None
-        return treatment.treatment_effect(self.population, subjects, horizon, prob)
+        return treatment.treatment_effect(
+            self.population, subjects, horizon, prob, self.notes.get("widening")
+        )
 
     def observed_arms(self, horizon: float, prob: float = 0.95) -> arms.ObservedArms:
         """A trial's `means` by arm and visit, and an ordinary `ancova` at `horizon`."""
@@ -361,6 +364,7 @@ class Results:
             name: self.idata["posterior"].dataset[name].values for name in self.population.values
         }
         shared = {"simulated": self.notes.get("simulated", False)}
+        shared |= {name: self.notes[name] for name in self.notes.keys() & {"widening"}}
         data = {"posterior": groups.posterior(self.spec, draws)}
         hidden = self.cohort and few_entries_differ(self.cohort)
         if self.arrival is not None and not hidden:

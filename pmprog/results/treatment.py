@@ -1,5 +1,6 @@
 """What a treatment does: to the speed of the disease, to time, and to each feature."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from pmprog.results.traits import Traits
 _MOST_DRAWS = 1000
 _MOST_SUBJECTS = 2000
 _SIMULATED_SUBJECTS = 1000
+_WORTH_SAYING = 1.05
 _CHUNK = 200  # subjects
 
 
@@ -83,8 +85,13 @@ def _mean_values(
 
 
 def treatment_effect(
-    population: Population, subjects: Subjects | None, horizon: float, prob: float
+    population: Population,
+    subjects: Subjects | None,
+    horizon: float,
+    prob: float,
+    widening: Sequence[float] | None,
 ) -> pd.DataFrame:
+    """`widening` is by treatment: see `inference.sandwich`."""
     spec, horizon = population.spec, positive("horizon", horizon)
     fraction("prob", prob)
     if not (names := spec.coords["treatment"]):
@@ -92,20 +99,28 @@ def treatment_effect(
     people, doses = _people(population, subjects), np.eye(len(names))
     untreated, rows = _mean_values(*people, 0 * doses[0], horizon), {}
 
-    def add(quantity: str, which: list[str], draws: np.ndarray) -> None:
+    factors = widening or [1.0] * len(names)
+
+    def add(quantity: str, which: list[str], draws: np.ndarray, factor: float = 1) -> None:
+        draws = draws + (factor - 1) * (draws - np.median(draws))
         label = f"{quantity}[{', '.join(which)}]" if which else quantity
         rows[label] = {key: float(x) for key, x in interval(draws, prob).items()}
 
     for j, name in enumerate(names):
         own, ratio = [name] if len(names) > 1 else [], population.speed_ratio[:, j]
-        add("speed_ratio", own, ratio)
-        add("time_saved", own, (1 - ratio) * horizon)
+        add("speed_ratio", own, ratio, factors[j])
+        add("time_saved", own, (1 - ratio) * horizon, factors[j])
         differences = _mean_values(*people, doses[j], horizon) - untreated
         for feature, draws in zip(spec.names, differences, strict=True):
-            add("difference", [*own, feature], draws)
+            add("difference", [*own, feature], draws, factors[j])
         for c, cause in enumerate(spec.coords["cause"] if spec.treatments[j].hazard else ()):
             direct = np.exp(population.values["hazard_treatment"][:, c, j])
             add("direct_hazard_ratio", [*own, str(cause)], direct)
     table = pd.DataFrame.from_dict(rows, orient="index")
-    table.attrs["assumptions"] = assumptions(spec)
+    table.attrs["assumptions"] = assumptions(spec) + [
+        f"The intervals for {name!r} are {factor:.2f} times as wide as the model's own, because "
+        "subjects differ more than it allows."
+        for name, factor in zip(names, factors, strict=True)
+        if factor > _WORTH_SAYING
+    ]
     return table

@@ -106,7 +106,7 @@ def one_split(model, name, seed):
     subject = visits.groupby("ID").ngroup()
     arm = np.random.default_rng(seed).permutation(subject.max() + 1) % 2
     fitted = fit(model, visits.assign(arm=arm[subject]), seed, features, treatment=ARM)
-    ratio = fitted.summary().loc["speed_ratio[arm]"]
+    ratio = effect_of(fitted, 5).loc["speed_ratio"]
     found = {"estimate": ratio["median"], "rejects": 1 - covered(ratio, 1)}
     return found | {"converged": fitted.diagnostics.converged}
 
