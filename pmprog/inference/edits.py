@@ -172,7 +172,7 @@ class EditedGraph:
             if model.rotation and dim == model.rotation.dim:  # a reflection in a random plane
                 normal = rng.standard_normal(n)
                 change = np.eye(n) - 2 * np.outer(normal, normal) / (normal @ normal)
-            symmetry.rotate(model, self._slots, dim, *moved, change)
+            symmetry.rotate(model, self._slots, dim, *(x[None] for x in (*moved, change)))
             unread = not any(dim in model.scope[name].dims for name in self.reads)
             if unread or abs(self(flat, traits)[0] - self(*moved)[0]) < 1e-6:
                 found.append(dim)

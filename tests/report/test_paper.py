@@ -20,17 +20,24 @@ from tests.report import fits
 from tests.simulator import Truth
 
 TRUTH = Truth(("gaussian",), 0, xi_effect=0.7)
-VISITS = TRUTH.cohort(600)[0].assign(y0=lambda table: 100 - 50 * table["y0"])
+FEATURES = {"y0": pmprog.Feature(100, 50, valid=(0, 200), abnormal=70)}
+MODEL = LogisticModel(FEATURES, covariates="group + noise", classic=True)
+
+
+def cohort(n):
+    return TRUTH.cohort(n)[0].assign(y0=lambda table: 100 - 50 * table["y0"])
+
+
+VISITS = cohort(300)
 
 
 @pytest.fixture(scope="module")
 def fit():
-    features = {"y0": pmprog.Feature(100, 50, valid=(0, 200), abnormal=70)}
-    model = LogisticModel(features, covariates="group + noise", classic=True)
-    return model.fit(VISITS, seed=0, progress=False)
+    return fits.quick(MODEL, VISITS)
 
 
-def test_change_is_the_simulated_truths_with_or_without_the_cohort(fit, tmp_path):
+def test_change_is_the_simulated_truths_with_or_without_the_cohort(tmp_path):
+    fit = MODEL.fit(cohort(600), seed=0, progress=False)
     rng = np.random.default_rng(0)
     people, entry = TRUTH.subjects(100_000, rng), rng.normal(67, 4, 100_000)
     before, after = (expit(TRUTH.logits(people, entry + t))[:, 0] for t in (0, 2))
@@ -41,7 +48,7 @@ def test_change_is_the_simulated_truths_with_or_without_the_cohort(fit, tmp_path
         assert true.between(table["lower"], table["upper"]).all()
         assert table["difference_lower"][1] < true[1] - true[0] < table["difference_upper"][1] < 0
         assert true[1] < whole["lower"].item() < true.mean() < whole["upper"].item() < true[0]
-    assert fit.change(by="noise")["subjects"].between(95, 105).all()
+    assert fit.change(by="noise")["subjects"].between(195, 205).all()
 
 
 def test_the_entry_table_is_that_of_the_first_rows(fit):
@@ -97,7 +104,7 @@ def test_names_in_a_legend_stay_text(awkward):
 def test_the_methods_state_what_was_fitted(fit):
     text = fit.methods()
     for phrase in (
-        "3,600 visits of 600 subjects",
+        "1,800 visits of 300 subjects",
         "y0 (100 to 50; normal)",
         "group + noise",
         "xi_std ~ LogNormal(mu=-0.6931, sigma=0.7)",

@@ -166,7 +166,13 @@ def test_the_default_hazard_follows_the_time_of_entry_and_the_classic_one_does_n
     population = six_terms().population
     traits = population.typical()
     later = replace(traits, entry=traits.entry + 2)
-    gap = population.hazard(later).level - population.hazard(traits).level
+    # The time of entry also moves the features' values, so that part is taken off.
+    none = {"hazard_entry": 0 * population.values["hazard_entry"]}
+    whole, rest = (
+        each.hazard(later).level - each.hazard(traits).level
+        for each in (population, replace(population, values=population.values | none))
+    )
+    gap = whole - rest
     np.testing.assert_allclose(gap[:, 0], 2 * population.values["hazard_entry"], atol=1e-9)
     classic = LogisticModel(TRUTH.features, event=pmprog.Event(), classic=True)
     assert "hazard_entry" not in classic.prior_table(TRUTH.cohort(40)[0])
