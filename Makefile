@@ -13,7 +13,7 @@ LEASPY_PYTHON ?= $(or $(call find_python,python3.11 python3,11,11),\
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
-.PHONY: demo install test lint docs notebooks lowest benchmark calibration peers
+.PHONY: demo install test slow lint docs notebooks lowest benchmark calibration peers
 
 demo: .venv/.plain
 	$(BIN)/pmprog demo --out demo --overwrite
@@ -21,7 +21,10 @@ demo: .venv/.plain
 install: .venv/.dev
 
 test: install
-	$(PYTEST) --dist loadfile --ignore tests/docs
+	$(PYTEST) --dist loadfile --ignore tests/docs -m "not slow"
+
+slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check

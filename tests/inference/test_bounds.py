@@ -26,6 +26,7 @@ def steepness(draws):
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.slow
 def test_a_feature_that_never_goes_back_converges(name):
     model, visits = stepped_cohort(name, 0)
     fit = replace(model, classic=True).fit(visits, seed=0, progress=False)

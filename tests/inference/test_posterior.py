@@ -22,6 +22,7 @@ def standard_gaps(ours, theirs):
         yield float(np.abs((a - b) / error).max())
 
 
+@pytest.mark.slow
 def test_posterior_agrees_with_plain_pymc():
     """Noisy data and firm priors, where NUTS can cope with the model as it is declared."""
     truth = Truth(("gaussian",) * 3, noise_std=0.12)
@@ -85,6 +86,7 @@ def test_posterior_agrees_with_plain_pymc():
         "pbcseq, two causes",
     ],
 )
+@pytest.mark.slow
 def test_reference_cohorts_converge(name):
     model, visits = REFERENCE[name](0)
     fit = replace(model, classic=True).fit(visits, seed=0, progress=False)

@@ -19,22 +19,26 @@ def every_core(monkeypatch):
     monkeypatch.delitem(departures.QUIET, "cores")
 
 
+@pytest.mark.slow
 def test_an_arm_as_a_covariate_gives_the_speed_ratio():
     found = [departures.arm_as_covariate(seed) for seed in range(3)]
     assert all(one["converged"] and one["upper"] < 1 for one in found)
     assert np.mean([one["median"] for one in found]) == pytest.approx(0.7, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_delay_is_covered_when_scores_level_off_early():
     found = departures.early_plateau(0)
     assert found["converged"] and found["covered"] and found["lower"] > 0
 
 
+@pytest.mark.slow
 def test_a_decline_is_seen_when_age_at_entry_says_nothing_of_the_stage():
     found = departures.decline_unrelated_to_age(0)
     assert found["converged"] and found["covered"] and found["upper"] < 0
 
 
+@pytest.mark.slow
 def test_a_difference_in_level_is_not_read_as_one_in_speed():
     found = departures.levels_differ(0)
     assert found["converged"] and found["covered"]
@@ -50,11 +54,13 @@ def awkward():
     return LogisticModel(FEATURES, covariates="arm").fit(visits, seed=0, progress=False)
 
 
+@pytest.mark.slow
 def test_a_feature_that_does_not_change_is_fitted_as_flat(awkward):
     change = awkward.change(1).loc["y1"]
     assert change["lower"] < 0 < change["upper"] < 0.01
 
 
+@pytest.mark.slow
 def test_values_that_pile_up_at_an_end_converge(awkward):
     assert awkward.diagnostics.converged
 

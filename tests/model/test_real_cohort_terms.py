@@ -58,6 +58,7 @@ def lines():
     return visits, LogisticModel({"a": RISES, "b": RISES}).fit(visits, **SHORT)
 
 
+@pytest.mark.slow
 def test_the_fitted_change_is_the_observed_change(lines):
     visits, fit = lines
     observed = visits.groupby("TIME")[["a", "b"]].mean().diff(3).iloc[-1]
@@ -66,6 +67,7 @@ def test_the_fitted_change_is_the_observed_change(lines):
     np.testing.assert_allclose(fitted[["a", "b"]], observed, atol=0.1)
 
 
+@pytest.mark.slow
 def test_the_groups_for_checking_a_fit_cover_every_cell(lines):
     _, fit = lines
     assert np.isfinite(fit.add_prior(10, seed=0)["prior_predictive"]["y"]).sum() == 10 * 3200

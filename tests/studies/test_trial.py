@@ -53,6 +53,7 @@ def single(outcome=LINE, unit=1.0, entry_sd=5.0, n_subtypes=1, **changes):
     return known_fit(Population(spec, {name: np.array([value]) for name, value in values.items()}))
 
 
+@pytest.mark.slow
 def test_simulated_trials_have_the_planned_power_and_level():
     scenario = "FDG, deaths, 2:1, screening value as baseline"
     table = check_power(scenario, 1500, 25_000, np.random.default_rng(0))
