@@ -10,10 +10,9 @@ from pmprog.data.disclosure import FEWEST
 from pmprog.report import axes
 from pmprog.report.axes import Names, Panels
 from pmprog.report.findings import PROB, estimate, follows_equations, number, on_own_scale
-from pmprog.results.fit import Results
+from pmprog.results.fit import Results, effect_table
 from pmprog.results.paper import WITHHELD
 from pmprog.results.subgroups import arm_columns
-from pmprog.results.treatment import treatment_effect
 
 _Z95 = 1.96
 
@@ -107,8 +106,7 @@ def _effects(fit: Results, table: pd.DataFrame, horizon: float) -> Iterator[Effe
 def treatments(fit: Results, horizon: float) -> Treatments | None:
     if not (fit.spec.regimens and follows_equations(fit)):
         return None
-    subjects = fit.subjects if fit.cohort else None
-    table = treatment_effect(fit.population, subjects, horizon, PROB, fit.notes.get("widening"))
+    table = effect_table(fit, horizon, PROB)
     return Treatments(
         f"{horizon:g} {fit.spec.timing.unit}",
         list(_effects(fit, table, horizon)),

@@ -287,10 +287,7 @@ class Results:
         `attrs["assumptions"]` says what must hold for these to be effects of the treatment.
         """
         self.warn_if_unconverged()
-        subjects = self.subjects if self.cohort else None
-        return treatment.treatment_effect(
-            self.population, subjects, horizon, prob, self.notes.get("widening")
-        )
+        return effect_table(self, horizon, prob)
 
     def observed_arms(self, horizon: float, prob: float = 0.95) -> arms.ObservedArms:
         """A trial's `means` by arm and visit, and an ordinary `ancova` at `horizon`."""
@@ -370,3 +367,9 @@ class Results:
         if self.arrival is not None and not hidden:
             data["arrival"] = xr.Dataset({"regression": (("sample", "term"), self.arrival)})
         self._write(path, publishing.published_spec(self.spec, self.cohort), data, shared)
+
+
+def effect_table(fit: Results, horizon: float, prob: float) -> pd.DataFrame:
+    """`treatment_effect` without its warning, for a report that gives the verdict itself."""
+    subjects, widening = fit.subjects if fit.cohort else None, fit.notes.get("widening")
+    return treatment.treatment_effect(fit.population, subjects, horizon, prob, widening)
